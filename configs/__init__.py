@@ -1,0 +1,1 @@
+"""YAML presets: `model/`, `data/` and `experiment/`."""

@@ -1,0 +1,28 @@
+"""Predictive display for teleoperation: predict the present from delayed video."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from genpd.errors import InputError, PredictionError
+
+if TYPE_CHECKING:
+    from genpd.predictors import Forecast, Frame, GridPredictor, History, Predictor
+    from genpd.registry import load_predictor
+
+__all__ = [
+    "Forecast",
+    "Frame",
+    "GridPredictor",
+    "History",
+    "InputError",
+    "PredictionError",
+    "Predictor",
+    "load_predictor",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch only when a name needs it, so that `--help` answers at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'genpd' has no attribute {name!r}")
+    return getattr(import_module("genpd.registry" if name == "load_predictor" else "genpd.predictors"), name)

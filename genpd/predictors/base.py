@@ -1,0 +1,132 @@
+"""The interface that every job uses: `forecast(history)`, then `Forecast.at(t_s)`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from genpd.errors import InputError
+from genpd.predictors.history import Frame, History
+from genpd.size import MAX_FRAMES, Size
+
+
+class Forecast(ABC):
+    """A predicted future that can be drawn at any time."""
+
+    #: The model's own version of the newest context frames, (C, 3, H, W), if it returns one.
+    returned_context: Tensor | None = None
+
+    @abstractmethod
+    def at(self, t_s: float) -> Frame:
+        """Render time `t_s`, on the clock of the history's frames."""
+
+    def render(self, times_s: Sequence[float]) -> Tensor:
+        """Render several times as float32 (K, 3, H, W). Override where a batch is faster."""
+        return torch.stack([self.at(t_s).tensor for t_s in times_s])
+
+
+class Predictor(nn.Module, ABC):
+    """Predicts frames from earlier ones, and keeps no state between calls.
+
+    The constructor's signature is the schema of the model's options. It stores plain values and stays cheap;
+    `load_weights` does the expensive part.
+
+    Attributes:
+        context_frames: The most past frames that it uses; None for all that it is given.
+        min_context_frames: The fewest that it can work from.
+        size_multiple: What both sides of a frame must be divisible by.
+        native_size: The size to use when the user names none, for a model that is built for one.
+        fixed_grid: Whether frames must be evenly spaced in time.
+        slow: Whether a rollout takes seconds, so that runs default to few, small clips.
+        trained_on: Identities of the drives that its weights have seen.
+        provenance: Where the weights came from and how they run (revisions, offloading); filled in by loading.
+    """
+
+    context_frames: int | None = None
+    min_context_frames = 1
+    size_multiple = 1
+    native_size: Size | None = None
+    fixed_grid = False
+    slow = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.device = torch.device("cpu")
+        self.is_loaded = False
+        self.trained_on: frozenset[str] = frozenset()
+        self.provenance: dict[str, str] = {}
+
+    @abstractmethod
+    def forecast(self, history: History) -> Forecast:
+        """Predict what follows `history`. Called on a loaded predictor, without gradients."""
+
+    def check_weights(self) -> None:
+        """Raise `InputError` if the weights plainly cannot be had. Quick and offline: it runs before any model does."""
+
+    def load_weights(self) -> None:
+        """Load the weights onto `self.device`, with the dtypes that they run in."""
+        self.to(self.device)
+
+    def load(self, device: str | torch.device | None = None) -> Self:
+        """Make the predictor ready, once. The default device is CUDA where there is one."""
+        if not self.is_loaded:
+            self.check_weights()
+            self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+            self.load_weights()
+            self.eval()
+            self.is_loaded = True
+        return self
+
+    def check(self, size: Size, context: int, horizon: int) -> None:
+        """Raise `InputError` unless `horizon` frames of `size` can be predicted from `context` frames."""
+        name, multiple = type(self).__name__, self.size_multiple
+        if any(side % multiple for side in size.checked()):
+            nearest = Size(*(max(1, round(side / multiple)) * multiple for side in size))
+            raise InputError(f"{name} needs sides divisible by {multiple}, and {size} is not. Try {nearest}.")
+        if not self.min_context_frames <= context <= MAX_FRAMES:
+            raise InputError(f"{name} takes {self.min_context_frames} to {MAX_FRAMES} context frames, not {context}.")
+        if not 1 <= horizon <= MAX_FRAMES:
+            raise InputError(f"The horizon must be 1 to {MAX_FRAMES} frames, not {horizon}.")
+
+    def reconstruct(self, context: Tensor, future: Tensor) -> Tensor | None:
+        """Return the true `future` (K, 3, H, W) as it survives the model's autoencoder, if it has one.
+
+        No prediction can beat this floor. It is a diagnostic, and never part of a forecast.
+        """
+        return None
+
+    @torch.no_grad()
+    def predict(self, context: Tensor, horizon: int = 8, fps: float = 15, seed: int = 0) -> Tensor:
+        """Predict the frames that follow evenly spaced ones (Eq. 1).
+
+        Args:
+            context: Float RGB in [0, 1], (B, T, 3, H, W), oldest first.
+            horizon: How many frames to predict.
+            fps: The rate of `context` and of the result.
+            seed: Decides all sampling, for each clip of the batch alike.
+
+        Returns:
+            Frames t+1 to t+horizon: float32 in [0, 1], (B, horizon, 3, H, W), on the device of `context`.
+        """
+        _check_context(context, fps)
+        self.check(Size(context.shape[-1], context.shape[-2]), context.shape[1], horizon)
+        self.load()
+        histories = (History.evenly_spaced(clip, fps, horizon, seed) for clip in context)
+        clips = [self.forecast(history).render(history.future_times_s) for history in histories]
+        return (clips[0][None] if len(clips) == 1 else torch.stack(clips)).to(context.device)
+
+
+def _check_context(context: Tensor, fps: float) -> None:
+    expected = "The context must be a float tensor (B, T, 3, H, W), RGB in [0, 1]"
+    if not isinstance(context, Tensor):
+        raise InputError(f"{expected}, not {type(context).__name__}.")
+    if context.ndim != 5 or context.shape[2] != 3 or not context.is_floating_point() or not context.numel():
+        raise InputError(f"{expected}, not {context.dtype} {tuple(context.shape)}.")
+    low, high = (float(bound) for bound in context.aminmax())
+    if not (low > -0.01 and high < 1.01):  # resampling overshoots a little
+        raise InputError(f"{expected}; its values run from {low:g} to {high:g}.")
+    if not 0 < fps < math.inf:
+        raise InputError(f"fps must be a positive number, not {fps}.")

@@ -1,0 +1,23 @@
+"""The stale frame: what an operator sees without prediction."""
+
+from genpd.predictors.base import Forecast, Predictor
+from genpd.predictors.history import Frame, History
+
+
+class Persistence(Predictor):
+    """Repeats the last frame. Every other error is judged against this one."""
+
+    context_frames = 1
+
+    def forecast(self, history: History) -> Forecast:
+        return HeldFrame(history.frames[-1])
+
+
+class HeldFrame(Forecast):
+    """The same picture at every time."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def at(self, t_s: float) -> Frame:
+        return self.frame
