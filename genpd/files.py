@@ -1,8 +1,9 @@
-"""Writing files so that a kill or a full disk leaves the old version or the new one, never half of one."""
+"""Files that genpd keeps: written whole or not at all, versioned, and recognised by their content."""
 
+import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from genpd.errors import InputError
+
+FINGERPRINT_BLOCK_BYTES = 1 << 16
 
 
 @contextmanager
@@ -45,3 +48,21 @@ def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
 def cache_folder() -> Path:
     """Return where results that can be recomputed are kept: `GENPD_CACHE`, or the user's cache folder."""
     return Path(os.environ.get("GENPD_CACHE") or user_cache_path("genpd"))
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Identify files by their sizes and by three blocks of each, so that a moved or renamed copy is recognised."""
+    digest = hashlib.sha256()
+    for path in paths:
+        size_bytes = path.stat().st_size
+        digest.update(str(size_bytes).encode())
+        with path.open("rb") as stream:
+            for offset in sorted({0, size_bytes // 2, max(0, size_bytes - FINGERPRINT_BLOCK_BYTES)}):
+                stream.seek(offset)
+                digest.update(stream.read(FINGERPRINT_BLOCK_BYTES))
+    return digest.hexdigest()[:16]
+
+
+def digest_of(content: Any) -> str:
+    """Return a short hash of plain values."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
