@@ -1,0 +1,100 @@
+"""The public face of the renderer."""
+
+import math
+import numbers
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from genpd.errors import InputError
+from genpd.scenes.world import World
+
+MAX_SIDE_PX = 8192
+MAX_TIME_S = 1e7
+
+
+@dataclass(frozen=True)
+class View:
+    """A picture and the truth about it.
+
+    Attributes:
+        image: uint8 RGB, (H, W, 3).
+        instances: int32 (H, W): the id of the road user seen at each pixel, or 0. A road user keeps
+            its id for as long as it exists. Shadows are not part of it.
+        classes: The COCO class of each id in `instances`: "car", "truck", "bus" or "person".
+        depth_m: float32 (H, W), along the camera's axis. The sky is at `SKY_DEPTH_M`.
+    """
+
+    image: NDArray[np.uint8]
+    instances: NDArray[np.int32]
+    classes: dict[int, str]
+    depth_m: NDArray[np.float32]
+
+
+class StreetScene:
+    """An endless drive through a town, as a pure function of a seed and the time.
+
+    In every method `t_s` is in seconds, `size` is (width, height), and `without` holds the ids of
+    road users to leave out, with their shadows. Sizes of one aspect ratio show the same view.
+    """
+
+    def __init__(self, seed: int) -> None:
+        if not isinstance(seed, numbers.Integral):
+            raise InputError(f"A scene's seed must be a whole number, not {seed!r}.")
+        self.seed = int(seed)
+
+    def __reduce__(self) -> tuple[type["StreetScene"], tuple[int]]:
+        """Pickle the seed alone; the rest is rebuilt on first use."""
+        return type(self), (self.seed,)
+
+    def render(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> NDArray[np.uint8]:
+        """Return the picture: uint8 RGB, (H, W, 3)."""
+        shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=False)
+        return _to_bytes(shot.canvas)
+
+    def view(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> View:
+        """Return the picture with its instance masks, classes and depth."""
+        shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=True)
+        instances = shot.instances()
+        names = self._world.classes(shot.cast)
+        classes = {key: names[key] for key in np.unique(instances[instances > 0]).tolist()}
+        return View(_to_bytes(shot.canvas), instances, classes, shot.depth_m())
+
+    def flow(
+        self, t_s: float, to_s: float, size: tuple[int, int], without: Collection[int] = ()
+    ) -> NDArray[np.float32]:
+        """Return how far what each pixel shows at `t_s` has moved by `to_s`, earlier or later.
+
+        The result is float32 (H, W, 2), as (x, y) in pixels. It is given whether or not the point
+        is still visible; one that has passed behind the camera lands far outside the picture.
+        """
+        to_s, size = _checked_time(to_s), _checked_size(size)
+        shot = self._world.shoot(_checked_time(t_s), size, without, labelled=True)
+        return shot.flow(*self._world.follow(shot.cast, to_s, size))
+
+    @cached_property
+    def _world(self) -> World:
+        return World(self.seed)
+
+
+def _to_bytes(canvas: NDArray[np.float32]) -> NDArray[np.uint8]:
+    return np.asarray(cv2.cvtColor(cv2.convertScaleAbs(canvas), cv2.COLOR_RGBA2RGB), np.uint8)
+
+
+def _checked_time(t_s: float) -> float:
+    if not (math.isfinite(t_s) and 0 <= t_s <= MAX_TIME_S):
+        raise InputError(f"A scene has no time {t_s} s. Give one from 0 to {MAX_TIME_S:,.0f} s.")
+    return float(t_s)
+
+
+def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
+    legal = [isinstance(side, numbers.Integral) and 1 <= side <= MAX_SIDE_PX for side in size]
+    if legal != [True, True]:
+        raise InputError(
+            f"A scene cannot be drawn at size {size}. Give (width, height) as whole numbers from 1 to {MAX_SIDE_PX}."
+        )
+    return int(size[0]), int(size[1])

@@ -1,0 +1,84 @@
+"""Brings one seed's town, route, light and inhabitants together into frames."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from genpd.scenes.backdrop import Backdrop
+from genpd.scenes.bonnet import Bonnet
+from genpd.scenes.buildings import Buildings
+from genpd.scenes.camera import Camera, CameraRig
+from genpd.scenes.figures import figure_quads
+from genpd.scenes.furniture import Furniture, Props
+from genpd.scenes.light import Light
+from genpd.scenes.pedestrians import Crowd, Pedestrians
+from genpd.scenes.quads import Quads
+from genpd.scenes.raster import paint
+from genpd.scenes.route import Route
+from genpd.scenes.shot import BONNET, Shot, bare_surfaces
+from genpd.scenes.town import Town
+from genpd.scenes.traffic import Fleet, Traffic
+from genpd.scenes.vehicles import Vehicles
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Everything that may be in sight at one time."""
+
+    walls: Quads
+    props: Props
+    fleet: Fleet
+    crowd: Crowd
+
+
+class World:
+    """Everything that a seed decides."""
+
+    def __init__(self, seed: int) -> None:
+        self.town = town = Town(seed)
+        self.route = Route(town)
+        self.rig = CameraRig(town, self.route)
+        self.traffic = Traffic(town, self.route)
+        self.pedestrians = Pedestrians(town, self.route, self.traffic)
+        self.light = light = Light(town)
+        self._backdrop = Backdrop(town, light)
+        self._buildings = Buildings(town, light)
+        self._furniture = Furniture(town, light)
+        self._vehicles = Vehicles(town, light, self.traffic)
+        self._bonnet = Bonnet(town, light)
+
+    def shoot(self, t_s: float, size: tuple[int, int], without: Collection[int], *, labelled: bool) -> Shot[Cast]:
+        """Paint a frame; if `labelled`, record which surface each pixel shows."""
+        camera = self.rig.at(t_s, size)
+        walls, sight = self._buildings.look(camera)
+        fleet, crowd = self.traffic.near(sight, t_s), self.pedestrians.near(sight, t_s)
+        cast = Cast(walls, self._furniture.near(sight), fleet, crowd)
+        quads = self._quads(cast, camera, t_s)
+        if len(without):
+            quads.fade[np.isin(quads.owner, [key for key in without if key])] = 0
+
+        canvas = self._backdrop.paint(camera)
+        shown = bare_surfaces(camera) if labelled else np.empty((0, size[0]), np.intp)
+        paint(canvas, quads, sight, self.light, shown if labelled else None)
+        covered = self._bonnet.paint(canvas)
+        if labelled:
+            shown[size[1] - len(covered) :][covered] = BONNET
+        return Shot(cast, camera, quads, canvas, shown)
+
+    def follow(self, cast: Cast, t_s: float, size: tuple[int, int]) -> tuple[Quads, Camera]:
+        """Return a cast's quads, in the same order, and the camera, at another time."""
+        camera = self.rig.at(t_s, size)
+        return self._quads(cast, camera, t_s), camera
+
+    def classes(self, cast: Cast) -> dict[int, str]:
+        """Return the class of every road user in a cast, by id."""
+        return self._vehicles.classes(cast.fleet) | dict.fromkeys(cast.crowd.ids.tolist(), "person")
+
+    def _quads(self, cast: Cast, camera: Camera, t_s: float) -> Quads:
+        return Quads.join([
+            cast.walls,
+            *self._furniture.quads(cast.props, camera),
+            *self._vehicles.quads(cast.fleet, camera, t_s),
+            *figure_quads(self.town, self.light, cast.crowd, camera, t_s),
+        ])  # fmt: skip
