@@ -1,0 +1,1 @@
+class_path: genpd.predictors.motion.flow.Flow

@@ -1,0 +1,1 @@
+"""Real-time predictors that measure motion in the past frames, continue it, and warp the newest real pixels."""

@@ -1,0 +1,45 @@
+"""Resampling of pictures and of fields that point from each pixel to another."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from genpd.size import Size
+
+
+def size_of(image: np.ndarray) -> Size:
+    """Return the size of an (H, W, ...) array."""
+    return Size(image.shape[1], image.shape[0])
+
+
+def resize(image: np.ndarray, size: Size) -> np.ndarray:
+    """Resize (H, W, ...), averaging when it shrinks and interpolating linearly when it grows."""
+    while image.shape[1] > 2 * size.width and image.shape[0] > 2 * size.height:  # halving is OpenCV's fast path
+        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    if size_of(image) == size:
+        return image
+    shrinks = image.shape[1] >= size.width and image.shape[0] >= size.height
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def resize_flow(flow: np.ndarray, size: Size) -> np.ndarray:
+    """Move a flow (h, w, 2) in its own pixels to a grid of `size`, in that grid's pixels."""
+    scale = np.diag(np.divide(size, size_of(flow)))
+    return resize(cv2.transform(flow, scale), size)
+
+
+@lru_cache(maxsize=8)
+def pixel_grid(size: Size) -> np.ndarray:
+    """Return each pixel's (x, y) as read-only float32 (H, W, 2)."""
+    grid = np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size)))
+    grid.flags.writeable = False
+    return grid
+
+
+def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """Read `image` (H, W, ...) where `flow` (h, w, 2) points, repeating the border."""
+    size = size_of(image)
+    sources = resize_flow(flow, size)
+    sources += pixel_grid(size)
+    return cv2.remap(image, sources, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]

@@ -1,0 +1,65 @@
+"""`flow`: tuned motion extrapolation, with no learning."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from genpd.predictors.motion.fields import warp
+from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
+from genpd.predictors.motion.measure import COARSE, FINE, mismatch
+from genpd.predictors.motion.track import Track
+
+# How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.
+LOCAL_MEMORY, TURN_MEMORY, BOUNCE_MEMORY = 0.6, 0.7, 8.0
+SPEED_KEPT_PER_STEP = 0.985
+# A cell moves to the extent that its flow explains the newest pair better than stillness does.
+TRUST_BLUR_CELLS, TRUST_SHARPNESS, TRUST_FLOOR_LEVELS, TRUST_GAIN = 1.0, 6, 0.1, 1.05
+
+
+class Flow(MotionPredictor):
+    """Averages the recent optical flow, and carries the newest frame's pixels along it."""
+
+    def extrapolate(self, track: Track) -> MotionForecast:
+        return FlowForecast(track, _velocity(track) * _trust(track)[..., None])
+
+
+class FlowForecast(MotionForecast):
+    """Follows a steady field (h, w, 2), in cells per step, back from each pixel to its source."""
+
+    def __init__(self, track: Track, velocity: np.ndarray) -> None:
+        super().__init__(track)
+        self.velocity = velocity
+
+    def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
+        for ahead in steps:
+            flow = np.zeros_like(self.velocity)
+            for step in range(math.ceil(ahead)):
+                flow += warp(self.velocity, flow) * (min(1.0, ahead - step) * SPEED_KEPT_PER_STEP ** (step + 1))
+            yield warp(self.origin.pixels, flow)
+
+
+def _velocity(track: Track) -> np.ndarray:
+    """Return the backward flow to expect of each coming step: (h, w, 2), in cells."""
+    pairs = range(track.pairs)
+    flows = np.stack([track.flow(pair, COARSE if pair else FINE) / track.steps_in(pair) for pair in pairs])
+    whole = np.median(flows[:, ::2, ::2].reshape(track.pairs, -1, 2), axis=1)
+    ages = (np.cumsum(track.intervals_s) - track.intervals_s) / track.step_s
+
+    def average(values: np.ndarray, memory: float) -> np.ndarray:
+        weights = np.exp(-ages / memory)
+        return np.tensordot((weights / weights.sum()).astype(np.float32), values, axes=1)
+
+    local = average(flows - whole[:, None, None], LOCAL_MEMORY)
+    return local + np.stack([average(whole[:, 0], TURN_MEMORY), average(whole[:, 1], BOUNCE_MEMORY)])
+
+
+def _trust(track: Track) -> np.ndarray:
+    """Return how far to believe that each cell moves: (h, w), 0 to 1. It keeps bonnets and overlays in place."""
+    newer, older = track.thumbnail(0).grey, track.thumbnail(1).grey
+    moved, still = (
+        cv2.GaussianBlur(mismatch(newer, guess), (0, 0), TRUST_BLUR_CELLS) + TRUST_FLOOR_LEVELS
+        for guess in (warp(older, track.flow(0, FINE)), older)
+    )
+    return np.minimum(1, TRUST_GAIN / (1 + (moved / still) ** TRUST_SHARPNESS))

@@ -1,0 +1,63 @@
+"""What the motion predictors share: when to hold the picture, and how a time becomes a number of steps."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from genpd.predictors.base import Forecast, Predictor
+from genpd.predictors.history import Frame, History
+from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
+from genpd.predictors.persistence import HeldFrame
+
+# Motion is followed at full speed for this many steps, then eases to a halt over about as many again as EASING_STEPS.
+FULL_SPEED_STEPS, EASING_STEPS = 8.0, 8.0
+
+
+class MotionPredictor(Predictor):
+    """Continues the motion of a track, and holds the newest frame when there is none."""
+
+    context_frames = CONTEXT_FRAMES
+    min_context_frames = 2
+
+    @abstractmethod
+    def extrapolate(self, track: Track) -> Forecast:
+        """Predict what follows `track`."""
+
+    def forecast(self, history: History) -> Forecast:
+        track = find_track(history)
+        return self.extrapolate(track) if track else HeldFrame(history.frames[-1])
+
+
+class MotionForecast(Forecast):
+    """Draws any time, whole or fractional, from the newest frame of a track."""
+
+    def __init__(self, track: Track) -> None:
+        self.origin = track.frames[0]
+        self.step_s = track.step_s
+
+    @abstractmethod
+    def draw(self, steps: Sequence[float]) -> Iterable[np.ndarray]:
+        """Yield the uint8 picture (H, W, 3) that lies each number of steps ahead."""
+
+    def at(self, t_s: float) -> Frame:
+        (pixels,) = self.draw([self._steps_to(t_s)])
+        return Frame(pixels, t_s)
+
+    def render(self, times_s: Sequence[float]) -> Tensor:
+        width, height = self.origin.size
+        frames = np.empty((len(times_s), 3, height, width), np.float32)
+        for frame, pixels in zip(frames, self.draw([self._steps_to(t_s) for t_s in times_s]), strict=True):
+            for plane, channel in zip(frame, cv2.split(pixels), strict=True):
+                np.divide(channel, np.float32(255), out=plane)
+        return torch.from_numpy(frames)
+
+    def _steps_to(self, t_s: float) -> float:
+        steps = max(0.0, (t_s - self.origin.time_s) / self.step_s)
+        if steps <= FULL_SPEED_STEPS:
+            return steps
+        return FULL_SPEED_STEPS + EASING_STEPS * math.tanh((steps - FULL_SPEED_STEPS) / EASING_STEPS)

@@ -1,0 +1,115 @@
+"""The run of past frames through which motion can be followed: no repeats, no flashes, nothing before a cut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from genpd.predictors.history import Frame, History
+from genpd.predictors.motion.measure import COARSE, Effort, Thumbnail, likeness, make_thumbnail, measure_flow
+
+MAX_PAIRS = 8
+CONTEXT_FRAMES = 2 * MAX_PAIRS + 1  # enough at 30 FPS, where every second frame is used
+MIN_INTERVAL_S = 0.048  # between closer frames, motion is small beside the error of measuring it
+MIN_LIKENESS = 0.4  # consecutive frames of real drives score above 0.65, and unrelated ones below 0.2
+MAX_BRIGHTNESS_JUMP = 40.0  # grey levels
+MAX_SKIPPED = 1  # frames that match neither neighbour, such as a flash
+# A repeated frame differs from its original by codec noise alone: little, and far less than nearby frames differ.
+REPEAT_MAX_CHANGE, REPEAT_MAX_RATIO, REPEAT_NEIGHBOURS = 0.6, 0.12, 2
+
+
+@dataclass(frozen=True)
+class Track:
+    """Two or more frames that show one scene, newest first. Pair i is frames i and i + 1."""
+
+    history: History
+    frames: Sequence[Frame]
+
+    @property
+    def pairs(self) -> int:
+        return len(self.frames) - 1
+
+    @property
+    def intervals_s(self) -> np.ndarray:
+        """The time between the frames of each pair."""
+        return -np.diff([frame.time_s for frame in self.frames])
+
+    @property
+    def step_s(self) -> float:
+        """The usual interval, which is the motion predictors' unit of time."""
+        return float(np.median(self.intervals_s))
+
+    def thumbnail(self, index: int) -> Thumbnail:
+        return _thumbnail(self.history, self.frames[index])
+
+    def flow(self, pair: int, effort: Effort = COARSE) -> np.ndarray:
+        """Return where each cell of a pair's newer frame was in its older one: (h, w, 2), in cells."""
+        return _flow(self.history, self.frames[pair], self.frames[pair + 1], effort)
+
+    def steps_in(self, pair: int) -> float:
+        """Return a pair's interval in steps."""
+        return float(self.intervals_s[pair]) / self.step_s
+
+
+def find_track(history: History) -> Track | None:
+    """Follow the scene back from the newest frame. None means that there is no motion to continue."""
+    frames = _without_repeats(history, _thinned(history.frames[-CONTEXT_FRAMES:]))
+    kept, skipped = frames[:1], 0
+    for older in frames[1:]:
+        if _same_scene(history, kept[-1], older):
+            kept.append(older)
+        elif (skipped := skipped + 1) > MAX_SKIPPED:
+            break
+    if len(kept) < 2 or _change(history, kept[0], kept[1]) == 0:
+        return None
+    return Track(history, kept)
+
+
+def _thinned(frames: Sequence[Frame]) -> list[Frame]:
+    """Keep frames that are far enough apart, newest first."""
+    kept = [frames[-1]]
+    for frame in reversed(frames[:-1]):
+        if kept[-1].time_s - frame.time_s >= MIN_INTERVAL_S:
+            kept.append(frame)
+    if len(kept) == 1 and frames[0].time_s < frames[-1].time_s:
+        kept.append(frames[0])
+    return kept[: MAX_PAIRS + 1]
+
+
+def _without_repeats(history: History, frames: list[Frame]) -> list[Frame]:
+    """Drop each copy of a frame, so that a picture keeps the time at which it was first seen."""
+    changes = [_change(history, newer, older) for newer, older in pairwise(frames)]
+    nearby = (max(changes[max(0, i - REPEAT_NEIGHBOURS) : i + REPEAT_NEIGHBOURS + 1]) for i in range(len(changes)))
+    repeats = [
+        change < min(REPEAT_MAX_CHANGE, REPEAT_MAX_RATIO * most) for change, most in zip(changes, nearby, strict=True)
+    ]
+    if repeats[:2] == [True, True]:  # the picture has frozen
+        return frames[:1]
+    return [frame for frame, repeat in zip(frames, [*repeats, False], strict=True) if not repeat]
+
+
+def _thumbnail(history: History, frame: Frame) -> Thumbnail:
+    return history.once(frame, Thumbnail, lambda: make_thumbnail(frame.pixels))
+
+
+def _flow(history: History, newer: Frame, older: Frame, effort: Effort) -> np.ndarray:
+    greys = _thumbnail(history, newer).grey, _thumbnail(history, older).grey
+    return history.once(newer, (effort, older.time_s), lambda: measure_flow(*greys, effort))
+
+
+def _change(history: History, newer: Frame, older: Frame) -> float:
+    """Return the mean absolute difference of two frames' cells, in levels of 255."""
+    first, second = _thumbnail(history, newer).cells, _thumbnail(history, older).cells
+    return cv2.norm(first, second, cv2.NORM_L1) / first.size
+
+
+def _same_scene(history: History, newer: Frame, older: Frame) -> bool:
+    def compare() -> bool:
+        first, second = _thumbnail(history, newer).grey, _thumbnail(history, older).grey
+        if abs(cv2.mean(first)[0] - cv2.mean(second)[0]) > MAX_BRIGHTNESS_JUMP:
+            return False
+        return likeness(first, second, _flow(history, newer, older, COARSE)) >= MIN_LIKENESS
+
+    return history.once(newer, ("same scene", older.time_s), compare)
