@@ -25,8 +25,7 @@ def resize(image: np.ndarray, size: Size) -> np.ndarray:
 
 def resize_flow(flow: np.ndarray, size: Size) -> np.ndarray:
     """Move a flow (h, w, 2) in its own pixels to a grid of `size`, in that grid's pixels."""
-    scale = np.diag(np.divide(size, size_of(flow)))
-    return resize(cv2.transform(flow, scale), size)
+    return resize(cv2.multiply(flow, (size.width / flow.shape[1], size.height / flow.shape[0])), size)  # type: ignore[call-overload]
 
 
 @lru_cache(maxsize=8)

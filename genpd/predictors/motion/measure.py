@@ -22,16 +22,15 @@ class Thumbnail(NamedTuple):
 
 
 class Effort(NamedTuple):
-    """Settings of DIS (Kroeger et al., 2016). `finest_scale` counts halvings of the working size."""
+    """Settings of DIS (Kroeger et al., 2016), which runs on the working size divided by `reduction`."""
 
-    finest_scale: int
-    patch_size: int
+    reduction: int
     patch_stride: int
     refinements: int
 
 
-FINE = Effort(finest_scale=0, patch_size=16, patch_stride=4, refinements=3)
-COARSE = Effort(finest_scale=1, patch_size=8, patch_stride=4, refinements=3)
+FINE = Effort(reduction=1, patch_stride=4, refinements=3)
+COARSE = Effort(reduction=2, patch_stride=5, refinements=2)
 DESCENT_ITERATIONS = 12
 
 
@@ -56,12 +55,12 @@ def make_thumbnail(pixels: np.ndarray) -> Thumbnail:
 def measure_flow(newer: np.ndarray, older: np.ndarray, effort: Effort) -> np.ndarray:
     """Return where each cell of the grey picture `newer` was in `older`: float32 (h, w, 2), in cells."""
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    dis.setFinestScale(effort.finest_scale)
-    dis.setPatchSize(effort.patch_size)
+    dis.setFinestScale(0)
     dis.setPatchStride(effort.patch_stride)
     dis.setVariationalRefinementIterations(effort.refinements)
     dis.setGradientDescentIterations(DESCENT_ITERATIONS)
-    return resize_flow(dis.calc(newer, older, None), cell_grid(newer))  # type: ignore[call-overload]
+    flow = dis.calc(_reduced(newer, effort.reduction), _reduced(older, effort.reduction), None)  # type: ignore[call-overload]
+    return resize_flow(flow, cell_grid(newer))
 
 
 def mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -71,8 +70,10 @@ def mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def likeness(newer: np.ndarray, older: np.ndarray, flow: np.ndarray) -> float:
     """Return the correlation of two grey pictures' detail once `flow` has aligned them: near 0 across a cut."""
-    half = Size(newer.shape[1] // 2, newer.shape[0] // 2)
-    first, second = (
-        cv2.Laplacian(resize(image, half), cv2.CV_32F, ksize=3).ravel() for image in (newer, warp(older, flow))
-    )
+    aligned = _reduced(newer, 2), warp(_reduced(older, 2), flow)
+    first, second = (cv2.Laplacian(image, cv2.CV_32F, ksize=3).ravel() for image in aligned)
     return float(first @ second) / (math.sqrt(float(first @ first) * float(second @ second)) + 1)
+
+
+def _reduced(image: np.ndarray, factor: int) -> np.ndarray:
+    return resize(image, Size(image.shape[1] // factor, image.shape[0] // factor))
