@@ -15,7 +15,7 @@ from genpd.predictors.mcvd.architecture import COLOURS, Architecture
 from genpd.predictors.mcvd.authors_checkpoint import DOWNLOAD_URL, find_checkpoint, load_checkpoint
 from genpd.predictors.mcvd.authors_config import CONFIG_FILE, read_architecture
 from genpd.predictors.mcvd.norms import Condition
-from genpd.predictors.mcvd.samplers import AUTHORS_SAMPLERS, SamplerName, make_sampler
+from genpd.predictors.mcvd.samplers import AUTHORS_SAMPLERS, Sampler, SamplerName, make_sampler
 from genpd.predictors.mcvd.schedule import LABELS, add_noise
 from genpd.predictors.mcvd.unet import UNet
 from genpd.predictors.trainable import TrainablePredictor
@@ -160,7 +160,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
             self.unet.recomputes_activations = self.recipe.gradient_checkpointing
         else:
             self.unet.to(self.compute_dtype)
-        self.sample = make_sampler(self.sampler, self.steps, self.final_denoise)
+        self._sampler()  # a solver imports diffusers now, so that no rollout is charged for it
         self.provenance["dtype"] = str(self.compute_dtype).removeprefix("torch.")
 
     def _start_from_scratch(self) -> None:
@@ -188,13 +188,13 @@ class Mcvd(GridPredictor, TrainablePredictor):
         """Sample the block after `past`, (T, 3, H, W), with the future masked. Both are in [-1, 1]."""
         shape = (1, self.architecture.block_channels, *past.shape[-2:])
         masked_future = (0, 0, 0, 0, 0, COLOURS * self.architecture.future_frames)
-        condition = Condition(self._as_input(functional.pad(past.flatten(0, 1)[None], masked_future)))
+        condition = Condition(self.as_input(functional.pad(past.flatten(0, 1)[None], masked_future)))
 
         def estimate_noise(noisy: Tensor, label: int) -> Tensor:
             labels = torch.full((1,), label, device=self.device)
-            return self.unet(self._as_input(noisy), labels, condition).float()
+            return self.unet(self.as_input(noisy), labels, condition).float()
 
-        block = self.sample(estimate_noise, lambda: torch.randn(shape, generator=generator).to(self.device))
+        block = self._sampler()(estimate_noise, lambda: torch.randn(shape, generator=generator).to(self.device))
         return rearrange(block, "1 (t c) h w -> t c h w", c=COLOURS)
 
     def encode(self, context: Tensor, future: Tensor, fps: float) -> dict[str, Tensor]:
@@ -209,15 +209,19 @@ class Mcvd(GridPredictor, TrainablePredictor):
         labels, noise = torch.randint(LABELS, (len(block),), device=block.device), torch.randn_like(block)
         around = torch.cat([_masked(batch["past"], self.mask_past), _masked(batch["future"], self.mask_future)], dim=1)
         with self._autocast():
-            noisy = self._as_input(add_noise(block, noise, labels))
-            estimate = self.unet(noisy, labels, Condition(self._as_input(around)))
+            noisy = self.as_input(add_noise(block, noise, labels))
+            estimate = self.unet(noisy, labels, Condition(self.as_input(around)))
         return (estimate.float() - noise).square().sum() / (2 * len(block))
+
+    def _sampler(self) -> Sampler:
+        return make_sampler(self.sampler, self.steps, self.final_denoise)
 
     def _autocast(self) -> torch.autocast:
         is_mixed = self.recipe is not None and self.compute_dtype == torch.bfloat16
         return torch.autocast(self.device.type, torch.bfloat16, enabled=is_mixed)
 
-    def _as_input(self, frames: Tensor) -> Tensor:
+    def as_input(self, frames: Tensor) -> Tensor:
+        """Put (B, C, H, W) frames in the dtype and memory order that the network runs in."""
         return frames.to(self.compute_dtype).contiguous(memory_format=torch.channels_last)
 
 

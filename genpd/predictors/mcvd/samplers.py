@@ -29,7 +29,7 @@ class Sampler(Protocol):
 
 
 def make_sampler(name: SamplerName, steps: int, final_denoise: bool) -> Sampler:
-    """Return the sampler `name`. A solver imports diffusers now, so that no rollout is charged for it."""
+    """Return the sampler `name`. Only a solver imports diffusers, which takes seconds."""
     if name in AUTHORS_SAMPLERS:
         return partial(_sample_as_authors, steps=steps, is_stochastic=name == "ddpm", final_denoise=final_denoise)
     import diffusers
