@@ -131,7 +131,7 @@ def _tree(variant: int) -> Sketch:
         clump = np.array([2.3 + 1.5 * radius * np.cos(angle), 4.75 + 1.5 * radius * np.sin(angle)])
         for dx, dy in rng.normal(0, 0.27, (22, 2)).clip(-0.55, 0.55):
             sunny = np.clip(0.4 + 0.9 * dy + 0.14 * (clump[1] - 4.75) + rng.normal(0, 0.12), 0, 1)
-            sketch.oval(*(clump + (dx, dy)), 0.13, 0.09, (0.45 + 0.55 * sunny, 0, 0.8 * sunny**2))
+            sketch.oval(clump[0] + dx, clump[1] + dy, 0.13, 0.09, (0.45 + 0.55 * sunny, 0, 0.8 * sunny**2))
     return sketch
 
 

@@ -72,7 +72,7 @@ class Pedestrians:
 
     def __init__(self, town: Town, route: Route, traffic: Traffic) -> None:
         self._town, self._route, self._traffic = town, route, traffic
-        self._per_epoch = int(town.rng("crowding").uniform(0.14, 0.3) * town.pitch_m)
+        self._per_epoch = int(town.rng("crowding").uniform(0.4, 0.7) * min(town.pitch_m, 90))
         self._walks = functools.lru_cache(maxsize=64)(self._plan_walks)
         self._around = functools.lru_cache(maxsize=2)(self._gather)
 
@@ -105,7 +105,7 @@ class Pedestrians:
         style, door, other_door, lane, pace, start = rng.random((6, count))
         nearest_m = town.frontage_m + DEEPEST_SETBACK_M + 2
         # Some go straight over the side street, some cross their own street, the rest stay put.
-        goes_over, crosses = style < 0.45, style > 0.65
+        goes_over, crosses = style < 0.4, style > 0.52
         first = end * (nearest_m + door * np.where(goes_over, 14, town.pitch_m / 2 - nearest_m))
         bay = np.rint((junction[axis] + first + end * 8) / PARKING_BAY_M) * PARKING_BAY_M
         middle = np.where(goes_over, 0, bay - junction[axis])

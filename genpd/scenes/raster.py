@@ -48,7 +48,7 @@ def paint(canvas: Array, quads: Quads, sight: Sight, light: Light, shown: Array 
         return
     quads, to_quad = quads.take(rows), np.linalg.inv(to_pixels[rows])
     blocked = (quads.layer == Layer.STANDING) & sight.is_blocked(boxes[:, 0], boxes[:, 2], depth_m)
-    solid = (quads.layer != Layer.ON_ROAD) & (quads.opacity * quads.fade > 0.5)
+    solid = quads.opacity * quads.fade > 0.5
     mixes, keeps = _colour_matrices(quads, light, sight.camera)
 
     quad, boxes = _strips(to_quad, boxes, quads.frame)

@@ -4,8 +4,6 @@ One lap of a dozen blocks is planned, with its turns, lane changes and stops. La
 starting where the last ended, so the drive climbs the grid like a staircase through new streets.
 """
 
-import math
-
 import numpy as np
 
 from genpd.scenes.town import Array, Town, right_of
@@ -34,7 +32,7 @@ class Route:
         self._lap_shift = self._points[-1] - self._points[0]
 
         stop_back_m = town.crossing_m + 2.6 + _BUMPER_M + self.has_lead * _LEAD_GAP_M
-        stop_share = 0.5 - town.cruise_mps / 70
+        stop_share = 0.55 - town.cruise_mps / 65
         stopping = rng.random(_LEGS) < stop_share
         stopping[rng.integers(2, _LEGS)] = True
         stopping[0] = False  # Too close to the lap's start to brake for.
@@ -128,8 +126,8 @@ def _round_corners(corners: Array) -> tuple[Array, Array]:
     """Smooth a polyline into a drivable path; return distances (N,) and points (N, 2)."""
     corner_m = _lengths(corners)
     samples_m = np.linspace(0, corner_m[-1], round(corner_m[-1] / _PATH_STEP_M))
-    spread = _CORNER_SMOOTHING_M / _PATH_STEP_M
-    window = np.exp(-0.5 * (np.arange(-math.ceil(4 * spread), 4 * spread + 1) / spread) ** 2)
+    spread = round(_CORNER_SMOOTHING_M / _PATH_STEP_M)
+    window = np.exp(-0.5 * np.linspace(-4, 4, 8 * spread + 1) ** 2)
     columns = [_smoothed(np.interp(samples_m, corner_m, axis), window) for axis in corners.T]
     points = np.array(columns).T
     return _lengths(points), points
@@ -140,5 +138,7 @@ def _lengths(points: Array) -> Array:
 
 
 def _smoothed(values: Array, window: Array) -> Array:
-    padded = np.pad(values, len(window) // 2, mode="reflect", reflect_type="odd")
+    """Smooth one lap of values, which the laps before and after continue."""
+    half, gain = len(window) // 2, values[-1] - values[0]
+    padded = np.concatenate([values[-half - 1 : -1] - gain, values, values[1 : half + 1] + gain])
     return np.convolve(padded, window / window.sum(), mode="valid")

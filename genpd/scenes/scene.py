@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from genpd.errors import InputError
 from genpd.scenes.world import World
 
-MAX_SIDE_PX = 8192
+MAX_SIDE_PX = 4096
 MAX_TIME_S = 1e7
 
 
@@ -45,7 +45,7 @@ class StreetScene:
     def __init__(self, seed: int) -> None:
         if not isinstance(seed, numbers.Integral):
             raise InputError(f"A scene's seed must be a whole number, not {seed!r}.")
-        self.seed = int(seed)
+        self.seed: int = int(seed)
 
     def __reduce__(self) -> tuple[type["StreetScene"], tuple[int]]:
         """Pickle the seed alone; the rest is rebuilt on first use."""
@@ -53,14 +53,14 @@ class StreetScene:
 
     def render(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> NDArray[np.uint8]:
         """Return the picture: uint8 RGB, (H, W, 3)."""
-        shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=False)
+        _, shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=False)
         return _to_bytes(shot.canvas)
 
     def view(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> View:
         """Return the picture with its instance masks, classes and depth."""
-        shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=True)
+        cast, shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=True)
         instances = shot.instances()
-        names = self._world.classes(shot.cast)
+        names = self._world.classes(cast)
         classes = {key: names[key] for key in np.unique(instances[instances > 0]).tolist()}
         return View(_to_bytes(shot.canvas), instances, classes, shot.depth_m())
 
@@ -73,8 +73,8 @@ class StreetScene:
         is still visible; one that has passed behind the camera lands far outside the picture.
         """
         to_s, size = _checked_time(to_s), _checked_size(size)
-        shot = self._world.shoot(_checked_time(t_s), size, without, labelled=True)
-        return shot.flow(*self._world.follow(shot.cast, to_s, size))
+        cast, shot = self._world.shoot(_checked_time(t_s), size, without, labelled=True)
+        return shot.flow(*self._world.follow(cast, to_s, size))
 
     @cached_property
     def _world(self) -> World:

@@ -4,12 +4,11 @@ Every surface is flat, so its depth and its motion in the picture are each one s
 """
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from genpd.scenes.camera import Camera
-from genpd.scenes.quads import Quads
+from genpd.scenes.quads import Layer, Quads
 from genpd.scenes.raster import homographies
 from genpd.scenes.town import Array
 
@@ -19,23 +18,19 @@ BONNET, SKY, GROUND = -3, -2, -1
 _BONNET_DEPTH_M = 1.2
 _NEAREST_M = 0.05
 
-CastT = TypeVar("CastT")
-
 
 @dataclass(frozen=True)
-class Shot(Generic[CastT]):
+class Shot:
     """A frame.
 
     Attributes:
-        cast: What was in sight, so that it can be followed to another time.
         camera: The camera.
-        quads: The cast's quads.
+        quads: What was painted.
         canvas: float32 (H, W, 4), RGB from 0 to 255 and a spare channel.
         shown: (H, W), the index of the quad at each pixel, or BONNET, SKY or GROUND. It is empty
             unless the shot was labelled.
     """
 
-    cast: CastT
     camera: Camera
     quads: Quads
     canvas: Array
@@ -43,7 +38,8 @@ class Shot(Generic[CastT]):
 
     def instances(self) -> Array:
         """Return the id of the road user at each pixel, int32 (H, W)."""
-        return np.append(self.quads.owner, [0, 0, 0]).astype(np.int32)[self.shown]
+        owners = self.quads.owner * (self.quads.layer == Layer.STANDING)
+        return np.append(owners, [0, 0, 0]).astype(np.int32)[self.shown]
 
     def depth_m(self) -> Array:
         """Return the depth at each pixel, float32 (H, W)."""
@@ -52,7 +48,7 @@ class Shot(Generic[CastT]):
         return 1 / self._evaluate(planes).clip(1 / SKY_DEPTH_M, 1 / _NEAREST_M)
 
     def flow(self, quads: Quads, camera: Camera) -> Array:
-        """Return each pixel's displacement, float32 (H, W, 2), given the cast at another time."""
+        """Return each pixel's displacement, float32 (H, W, 2), given the same quads at another time."""
         moves = _surfaces(quads, camera) @ self._from_pixels()
         x, y, growth = (self._evaluate(moves[:, row]) for row in range(3))
         columns, rows = self._grid()
@@ -72,7 +68,7 @@ class Shot(Generic[CastT]):
 
     def _evaluate(self, planes: Array) -> Array:
         """Return a * column + b * row + c at each pixel, with its surface's (a, b, c)."""
-        a, b, c = (values[self.shown] for values in planes.T.astype(np.float32, order="C"))
+        a, b, c = (values.take(self.shown, mode="wrap") for values in planes.T.astype(np.float32, order="C"))
         columns, rows = self._grid()
         return a * columns + b * rows + c
 

@@ -31,7 +31,7 @@ class Texture:
             self.pyramid.append(texels)
 
 
-@functools.lru_cache(maxsize=6000)
+@functools.lru_cache(maxsize=1500)
 def reduced(texture: Texture, width: int, height: int) -> Array:
     """Return a texture filtered down to a size, with `BORDER` texels added all round.
 
@@ -51,7 +51,7 @@ class Sketch:
 
     def __init__(self, width: float, height: float, texels_per_unit: float) -> None:
         shape = max(round(height * texels_per_unit), 4), max(round(width * texels_per_unit), 4)
-        self.texels = np.zeros((*shape, 4), np.uint8)
+        self.texels: Array = np.zeros((*shape, 4), np.uint8)
         self._scale = np.array([shape[1] / width, -shape[0] / height])
         self._origin = np.array([-0.5, shape[0] - 0.5])
 

@@ -208,12 +208,24 @@ def _side_panels(shape: Shape) -> list[tuple[Array, Texture, str]]:
     ]  # fmt: skip
 
 
+def _draw_livery(sketch: Sketch, bottom: float, right: float, top: float) -> None:
+    for rib in np.linspace(0.2, right, 5):
+        sketch.box(rib, 0.4, rib + 0.012, top - 0.08, _SEAM)
+    middle = (bottom + top) / 2
+    sketch.box(0.35, middle - 0.3, right - 0.15, middle + 0.3, (0.1, 0.3, 0))
+    sketch.oval(0.75, middle, 0.22, 0.22, (0, 0.9, 0))
+    for index, letter in enumerate(np.arange(1.15, right - 0.45, 0.24)):
+        sketch.box(letter, middle - 0.12, letter + 0.15, middle + 0.05 * (1 + index**2 % 3), (0, 0.9, 0))
+
+
 def _draw_side(shape: Shape, length: float, roof: float) -> Array:
     sketch = Sketch(length, roof, _TEXELS_PER_M)
     sketch.polygon([(x, max(y, 0.25)) for x, y in shape.outline], _PAINT)
     sketch.box(0.5, 0.17, length - 0.5, 0.29, _TRIM)
     sketch.box(0.1, shape.waist - 0.24, length - 0.5, shape.waist - 0.22, (0.9, 0.25, 0))
     bottom, top = shape.glazing
+    if shape.name == "truck":
+        _draw_livery(sketch, shape.waist, shape.windows[0][0] - 0.55, roof)
     for left, right, top_left, top_right in shape.windows:
         sketch.polygon([(left, bottom), (right, bottom), (top_right, top), (top_left, top)], _GLASS)
         sketch.polygon([(left, bottom), (top_right, top), (top_left, top)], _GLINT)

@@ -6,7 +6,7 @@ from genpd.scenes.camera import Camera
 from genpd.scenes.light import Light
 from genpd.scenes.quads import BLACK, Layer, Quads, fade_by, first_ink, flat_frames, frames
 from genpd.scenes.textures import blob
-from genpd.scenes.town import Array, Town, lifted, pick, right_of
+from genpd.scenes.town import Array, Town, lifted, pick, right_of, wrapped
 from genpd.scenes.traffic import LEAD_ID, Fleet, Traffic
 from genpd.scenes.vehicle_models import SHAPES, models
 
@@ -18,6 +18,7 @@ _PAINTS = np.array([
     (0.72, 0.1, 0.09), (0.45, 0.08, 0.12), (0.1, 0.22, 0.55), (0.25, 0.48, 0.75), (0.12, 0.36, 0.26),
     (0.92, 0.72, 0.12), (0.7, 0.62, 0.48), (0.85, 0.38, 0.1),
 ])  # fmt: skip
+_LONGEST_CHAIN = 3
 _RED = np.array([1.0, 0.1, 0.07])
 _WHITE = np.array([1.0, 0.97, 0.86])
 
@@ -39,7 +40,8 @@ class Vehicles:
         plan, direction, braking = self._traffic.places(fleet, t_s)
         centre, forward = self._town.poses(plan, direction)
         fade = fade_by(np.hypot(*(plan - camera.plan).T), fleet.reach_m)
-        distance_m = np.abs(plan - camera.plan).sum(axis=1)
+        width, height, length = built.extents[shapes].T
+        distance_m = _painting_distances(plan - camera.plan, direction, width, length)
         lamps = light.lamps * _is_driven(fleet)
         tail = np.maximum(0.65 * lamps, braking)
 
@@ -64,11 +66,10 @@ class Vehicles:
             fade=fade[car], distance_m=distance_m[car] + within, owner=fleet.ids[car],
         )  # fmt: skip
 
-        width, height, length = built.extents[shapes].T
         cast = centre - 0.35 * light.shadow * height[:, None] * light.sun[::2] / light.sun[1]
         shadows = Quads.of(
-            flat_frames(cast, forward, width + 1.1, length + 1.3), blob(5, 0.42), BLACK,
-            Layer.ON_ROAD, opacity=0.72, fade=fade, owner=fleet.ids,
+            flat_frames(cast, forward, width + 1.2, length + 1.5), blob(6, 0.36), BLACK,
+            Layer.ON_ROAD, opacity=0.78, fade=fade, owner=fleet.ids,
         )  # fmt: skip
         if not light.lamps:
             return [bodies, shadows]
@@ -90,6 +91,22 @@ class Vehicles:
     def _shapes(self, fleet: Fleet) -> Array:
         share = np.where(fleet.speed_mps > 0, 1.0, _SMALL_SHARE)
         return pick(_MIX, self._town.draws(fleet.ids)[:, 2] * share)
+
+
+def _painting_distances(offset: Array, direction: Array, width_m: Array, length_m: Array) -> Array:
+    """Return city-block distances (N,), raised where a long vehicle hides one whose centre is nearer."""
+    half = (np.abs(direction) * length_m[:, None] + np.abs(right_of(direction)) * width_m[:, None]) / 2
+    low, high = offset - half, offset + half
+    # beyond[i, j, axis]: a gap along that axis parts i from j, and the camera is on j's side of it.
+    beyond = (low[:, None] > np.maximum(high, 0)) | (high[:, None] < np.minimum(low, 0))
+    behind = beyond.any(axis=2) & ~beyond.any(axis=2).T
+    distance_m = np.abs(offset).sum(axis=1)
+    bearing = np.arctan2(*offset.T)
+    spread = (half * np.abs(offset[:, ::-1])).sum(axis=1) / (offset**2).sum(axis=1)
+    behind &= np.abs(wrapped(bearing[:, None] - bearing, 2 * np.pi)) < spread[:, None] + spread
+    for _ in range(_LONGEST_CHAIN):
+        distance_m = np.maximum(distance_m, (behind * (distance_m + 0.01)).max(axis=1, initial=0))
+    return distance_m
 
 
 def _is_driven(fleet: Fleet) -> Array:

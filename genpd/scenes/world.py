@@ -17,6 +17,7 @@ from genpd.scenes.quads import Quads
 from genpd.scenes.raster import paint
 from genpd.scenes.route import Route
 from genpd.scenes.shot import BONNET, Shot, bare_surfaces
+from genpd.scenes.skyline import skyline_quads
 from genpd.scenes.town import Town
 from genpd.scenes.traffic import Fleet, Traffic
 from genpd.scenes.vehicles import Vehicles
@@ -48,7 +49,9 @@ class World:
         self._vehicles = Vehicles(town, light, self.traffic)
         self._bonnet = Bonnet(town, light)
 
-    def shoot(self, t_s: float, size: tuple[int, int], without: Collection[int], *, labelled: bool) -> Shot[Cast]:
+    def shoot(
+        self, t_s: float, size: tuple[int, int], without: Collection[int], *, labelled: bool
+    ) -> tuple[Cast, Shot]:
         """Paint a frame; if `labelled`, record which surface each pixel shows."""
         camera = self.rig.at(t_s, size)
         walls, sight = self._buildings.look(camera)
@@ -64,7 +67,7 @@ class World:
         covered = self._bonnet.paint(canvas)
         if labelled:
             shown[size[1] - len(covered) :][covered] = BONNET
-        return Shot(cast, camera, quads, canvas, shown)
+        return cast, Shot(camera, quads, canvas, shown)
 
     def follow(self, cast: Cast, t_s: float, size: tuple[int, int]) -> tuple[Quads, Camera]:
         """Return a cast's quads, in the same order, and the camera, at another time."""
@@ -77,6 +80,7 @@ class World:
 
     def _quads(self, cast: Cast, camera: Camera, t_s: float) -> Quads:
         return Quads.join([
+            skyline_quads(self.light, camera),
             cast.walls,
             *self._furniture.quads(cast.props, camera),
             *self._vehicles.quads(cast.fleet, camera, t_s),
