@@ -41,9 +41,8 @@ class PromptAttention(nn.Module):
         rows = slice(-len(query), None)
         attended = scaled_dot_product_attention(query, self.key[rows], self.value[rows], self.bias[rows])
         if self.image_layer is not None:
-            attended = attended + scaled_dot_product_attention(
-                query, *encoder_hidden_states[:, self.image_layer].unbind(1)
-            )
+            key, value = encoder_hidden_states[:, self.image_layer].unbind(1)
+            attended = attended + scaled_dot_product_attention(query, key, value)
         return self.to_out(rearrange(attended, "b h n d -> b n (h d)"))
 
 

@@ -18,6 +18,7 @@ from genpd.predictors.video.source import GB, Source
 
 WEIGHTS_NAME = re.compile(r"(diffusion_pytorch_)?model(\.fp16)?(-\d+-of-\d+)?(\.fp16)?\.safetensors")
 SETTINGS_SUFFIXES = (".json", ".model")
+VOCABULARIES = ("tokenizer.json", "spiece.model")  # with neither, a tokenizer loads and knows no word
 TEXT_PARTS = ("tokenizer", "text_encoder")
 
 logger = logging.getLogger(__name__)
@@ -45,13 +46,13 @@ class Checkpoint:
 
     def files(self, names: Iterable[str]) -> dict[Source, set[str]]:
         """Return the files that the named parts need, or refuse a checkpoint that lacks one."""
-        files = defaultdict(set)
+        files: dict[Source, set[str]] = defaultdict(set)
         for name in names:
             part = self.parts[name]
             settings = {file for file in self._files_in(name) if file.endswith(SETTINGS_SUFFIXES)}
-            if not settings or (part.dtype and f"{name}/config.json" not in settings):
+            if not any(f"{name}/{file}" in settings for file in (["config.json"] if part.dtype else VOCABULARIES)):
                 raise InputError(
-                    f"{self.pipeline.name} has no {name}/ with its configuration. Give a complete diffusers pipeline, "
+                    f"{self.pipeline.name} has no {name}/, or only part of it. Give a complete diffusers pipeline, "
                     f"with the folders {', '.join(self.parts)}."
                 )
             files[self.pipeline] |= settings

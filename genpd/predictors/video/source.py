@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import huggingface_hub as hub
+from huggingface_hub import constants, errors
 from safetensors import SafetensorError, safe_open
 
 from genpd.errors import InputError
@@ -114,7 +115,7 @@ def _open_local(path: Path) -> Source:
 
 
 def _open_hub(name: str, branch: str, file: str | None) -> Source:
-    cache = Path(hub.constants.HF_HUB_CACHE).absolute() / f"models--{name.replace('/', '--')}"
+    cache = Path(constants.HF_HUB_CACHE).absolute() / f"models--{name.replace('/', '--')}"
     try:
         with _hub_errors(name):
             info = hub.HfApi().model_info(name, revision=branch, files_metadata=True, timeout=HUB_TIMEOUT_S)
@@ -124,7 +125,7 @@ def _open_hub(name: str, branch: str, file: str | None) -> Source:
         folder = cache / "snapshots" / commit
         if not folder.is_dir():
             raise
-        logger.warning("Using the cached %s at %s: the hub did not answer (%s).", name, commit, _brief(error.__cause__))
+        logger.warning("Using the cached %s at %s, without the hub (%s).", name, commit, _brief(error.__cause__))
         return Source(name, commit, folder, _list(folder, "**/*"), file)
     sizes = {sibling.rfilename: sibling.size or 0 for sibling in info.siblings or ()}
     return Source(name, str(info.sha), cache / "snapshots" / str(info.sha), sizes, file, branch)
@@ -138,14 +139,14 @@ def _brief(error: BaseException | None) -> str:
 def _hub_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except hub.errors.GatedRepoError as error:
+    except errors.GatedRepoError as error:
         raise InputError(
             f"{name} is gated. Accept its licence at https://huggingface.co/{name}, then run `hf auth login` "
             "or set HF_TOKEN."
         ) from error
-    except hub.errors.RevisionNotFoundError as error:
+    except errors.RevisionNotFoundError as error:
         raise InputError(f"{name} has no such revision. Check --model.revision.") from error
-    except hub.errors.RepositoryNotFoundError as error:
+    except errors.RepositoryNotFoundError as error:
         raise InputError(
             f"{name} is not on the hub, or is private. Check the name, run `hf auth login`, {LOCAL_ADVICE}."
         ) from error
