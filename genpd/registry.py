@@ -20,6 +20,7 @@ from genpd.presets import is_preset, preset_names, read_preset
 
 MODEL_FILE = "model.json"
 MODEL_FORMAT = 1
+WEIGHT_OPTIONS = ("weights", "pipeline")  # options that may name weights on disk
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,12 @@ class ModelSpec:
             )
         return found
 
+    @property
+    def option_names(self) -> list[str]:
+        return option_names(self.cls)
+
     def has_option(self, name: str) -> bool:
-        return name in option_names(self.cls)
+        return name in self.option_names
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
         return replace(self, options={**self.options, **options})
@@ -75,7 +80,7 @@ class ModelSpec:
         """Return the full configuration, with a fingerprint of the user's own weights and code."""
         options = resolve_options(self.cls, self.options, self.name)
         own_files = [*self.trained_folder.glob("*.safetensors")] if self.trained_folder else []
-        if weights := _local_weights(options):
+        for weights in _local_weights(options).values():
             own_files += weights.rglob("*.safetensors") if weights.is_dir() else [weights]
         if not self.cls.__module__.startswith("genpd."):
             own_files.append(Path(inspect.getfile(self.cls)))
@@ -84,8 +89,7 @@ class ModelSpec:
     def write_card(self, folder: Path, trained_on: Iterable[str]) -> None:
         """Write the file that makes `folder` a model."""
         options = resolve_options(self.cls, self.options, self.name)
-        if weights := _local_weights(options):
-            options["weights"] = str(weights.resolve())
+        options |= {name: str(path.absolute()) for name, path in _local_weights(options).items()}
         card = {"class_path": self.class_path, "init_args": options, "train": dict(self.train)}
         write_json(folder / MODEL_FILE, {"format_version": MODEL_FORMAT, **card, "trained_on": sorted(trained_on)})
 
@@ -139,10 +143,9 @@ def _from_preset(source: str, name: str, preset: Mapping[str, Any]) -> ModelSpec
     return ModelSpec(name, str(preset["class_path"]), options, train)
 
 
-def _local_weights(options: Mapping[str, Any]) -> Path | None:
-    weights = options.get("weights")
-    path = Path(weights).expanduser() if weights and isinstance(weights, str) else None
-    return path if path and path.exists() else None
+def _local_weights(options: Mapping[str, Any]) -> dict[str, Path]:
+    paths = {name: Path(str(options[name])).expanduser() for name in WEIGHT_OPTIONS if options.get(name)}
+    return {name: path for name, path in paths.items() if path.exists()}
 
 
 def _choices() -> str:

@@ -21,12 +21,12 @@ class Size(NamedTuple):
         match = re.fullmatch(r"\s*(\d{1,9})\s*[xX\u00d7]\s*(\d{1,9})\s*", text)
         if not match:
             raise InputError(f"{text!r} is not a resolution. Write WIDTHxHEIGHT, such as 512x320.")
-        return cls(int(match[1]), int(match[2])).checked()
+        return cls(int(match[1]), int(match[2])).checked("The resolution")
 
-    def checked(self) -> Self:
+    def checked(self, source: object = "The input") -> Self:
         """Return this size, or refuse it if it is past the limits."""
         if min(self) < MIN_SIDE or max(self) > MAX_SIDE:
-            raise InputError(f"Frames of {self} are not supported. Use sides of {MIN_SIDE} to {MAX_SIDE} pixels.")
+            raise InputError(f"{source} has frames of {self}. Use sides of {MIN_SIDE} to {MAX_SIDE} pixels.")
         return self
 
     def __str__(self) -> str:

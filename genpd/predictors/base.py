@@ -92,7 +92,7 @@ class Predictor(nn.Module, ABC):
             raise InputError(f"The horizon must be 1 to {MAX_FRAMES} frames, not {horizon}.")
 
     def reconstruct(self, context: Tensor, future: Tensor) -> Tensor | None:
-        """Return the true `future` (K, 3, H, W) as it survives the model's autoencoder, if it has one.
+        """Return the true `future` (K, 3, H, W) as it survives the model's autoencoder, for a `slow` model with one.
 
         No prediction can beat this floor. It is a diagnostic, and never part of a forecast.
         """

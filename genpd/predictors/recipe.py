@@ -31,7 +31,7 @@ class Recipe:
         rates: Frame rates at which each drive is cut into training clips.
         hop: Frames between the starts of neighbouring training clips.
         flip: Mirror half of the training clips.
-        cache: Keep each clip's encoding (latents, flows) on disk instead of computing it at every visit.
+        max_clips: The most training clips. Each is encoded once (latents, flows) and kept on disk while training.
         validate_every: Steps between validations; each also saves a checkpoint.
         validation_clips: Rollouts in one validation.
     """
@@ -56,13 +56,14 @@ class Recipe:
     rates: tuple[float, ...] = (15.0,)
     hop: int = 4
     flip: bool = False
-    cache: bool = True
+    max_clips: int = 4000
     validate_every: int = 100
     validation_clips: int = 8
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch_size", "accumulate", "lr", "hop", "validate_every", "validation_clips"):
-            if not getattr(self, name) > 0:
+        counts = ("steps", "batch_size", "accumulate", "hop", "max_clips", "validate_every", "validation_clips")
+        for name in (*counts, "lr", "minutes", "clip_grad_norm"):
+            if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise InputError(f"train.{name} must be positive, not {getattr(self, name)}.")
         if not self.rates or min(self.rates) <= 0:
             raise InputError(f"train.rates must list positive frame rates, not {list(self.rates)}.")

@@ -1,0 +1,1 @@
+"""Windows of frames, and the LightningDataModules that serve them."""

@@ -1,0 +1,38 @@
+"""The command line. Nothing here imports torch until a command runs, so `--help` answers at once."""
+
+import argparse
+import errno
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from genpd.cli import dashboard, evaluate, report, train
+from genpd.cli.arguments import Parser, parse
+from genpd.errors import InputError, PredictionError
+
+COMMANDS = {"evaluate": evaluate, "train": train, "report": report, "dashboard": dashboard}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for a mistake in the input, 1 for another failure."""
+    parser = Parser(prog="genpd", description="Predictive display for teleoperation.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        summary = str(command.__doc__)
+        command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # for a user's own class; last, so that it shadows nothing
+    try:
+        arguments: argparse.Namespace = parse(parser, sys.argv[1:] if argv is None else argv)
+        return COMMANDS[arguments.command].run(arguments)
+    except (InputError, PredictionError) as error:
+        print(f"genpd: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("genpd: Stopped. The same command continues a run where it left off.", file=sys.stderr)
+        return 130
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print("genpd: The disk is full. Free some space and repeat the command to continue.", file=sys.stderr)
+        return 1

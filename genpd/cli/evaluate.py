@@ -1,0 +1,67 @@
+"""Score predictors on footage: error, speed and memory."""
+
+import argparse
+
+from genpd.cli.arguments import Gather, add_model, add_run_arguments, request_from, whole_number
+from genpd.presets import preset_names
+
+DEFAULT_METRICS = ["mad", "psnr", "ssim", "sharpness"]
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags of the commands that score footage."""
+    add_run_arguments(parser)
+    add = parser.add_argument
+    add(
+        "--clips",
+        type=_clips,
+        metavar="N",
+        help="clips spread over the drives, or `all` (default: 32 with a diffusion model, else all)",
+    )
+    metrics_help = f"default: {' '.join(DEFAULT_METRICS)}; also displacement, lpips, fvd"
+    add(
+        "--metrics",
+        nargs="+",
+        action=Gather,
+        type=str.lower,
+        default=DEFAULT_METRICS,
+        metavar="NAME",
+        help=metrics_help,
+    )
+    add(
+        "--experiment",
+        metavar="NAME",
+        help=f"a YAML file of these options, or: {', '.join(preset_names('experiment'))}",
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
+    add_model(parser, ["persistence", "flow", "warpnet"])
+    add_scoring_arguments(parser)
+    add = parser.add_argument
+    add("--sweep", type=_sweep, metavar="OPTION=A,B", help="score a model at several values of an option: steps=2,4,8")
+    add("--save-rollouts", action="store_true", help="keep every clip's real and predicted frames as PNG files")
+    parser.epilog = (
+        "Dotted options: --model.weights PATH or --model.steps 4 go to every model that has them, and --wan_i2v.steps"
+        " 4 to one; --data.fps, --data.context, --data.horizon, --data.topic; --metrics.fvd_weights. See docs/."
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command."""
+    from genpd.jobs.evaluate import Evaluation, Protocol
+
+    protocol = Protocol(arguments.clips, arguments.metrics, arguments.sweep, arguments.save_rollouts)
+    return Evaluation(request_from(arguments), protocol).run()
+
+
+def _clips(text: str) -> int | str:
+    return text if text == "all" else whole_number(1)(text)
+
+
+def _sweep(text: str) -> tuple[str, list[str]]:
+    option, _, values = text.partition("=")
+    if not option or not all(values.split(",")):
+        raise argparse.ArgumentTypeError(f"{text!r} is not OPTION=A,B, such as steps=2,4,8")
+    return option.removeprefix("model."), list(dict.fromkeys(values.split(",")))

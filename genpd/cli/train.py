@@ -1,0 +1,25 @@
+"""Fine-tune or train a predictor on footage, with no labels."""
+
+import argparse
+
+from genpd.cli.arguments import add_model, add_run_arguments, request_from, whole_number
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
+    add_model(parser, None, is_single=True)
+    add_run_arguments(parser, is_single_size=True)
+    parser.add_argument("--steps", type=whole_number(1), metavar="N", help="optimiser steps (default: the preset's)")
+    parser.epilog = (
+        "Dotted options: --train.lr, --train.minutes, --train.batch_size, --train.lora_rank and the rest of "
+        "docs/fine-tuning.md; --model.weights; --data.fps."
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command."""
+    from genpd.jobs.train import Training
+
+    if arguments.steps:
+        arguments.options.setdefault("train", {})["steps"] = arguments.steps
+    return Training(request_from(arguments)).run()

@@ -1,0 +1,1 @@
+"""LightningModules: rollout evaluation and training."""

@@ -1,0 +1,1 @@
+"""Run folders, tables, pages and W&B runs."""

@@ -1,0 +1,40 @@
+"""The W&B workspace that shows what `--wandb` logs."""
+
+from typing import Any
+
+import wandb_workspaces.reports.v2 as panels
+import wandb_workspaces.workspaces as workspaces
+
+
+def build_dashboard(entity: str, project: str) -> Any:
+    """Return the workspace, unsaved."""
+
+    def bars(*metrics: str) -> list[Any]:
+        return [panels.BarPlot(title=metric, metrics=[panels.SummaryMetric(metric)]) for metric in metrics]
+
+    def curve(title: str, x: str, *y: str) -> Any:
+        return panels.LinePlot(title=title, x=x, y=list(y))
+
+    def table(name: str) -> Any:
+        return panels.WeavePanelSummaryTable(table_name=name)
+
+    trade_off = panels.ScatterPlot(
+        title="Accuracy against time", x=panels.SummaryMetric("rollout_s"), y=panels.SummaryMetric("mad"), log_x=True
+    )
+    sections = {
+        "Benchmark": [
+            trade_off,
+            curve("Error at each step", "horizon/step", "horizon/mad"),
+            curve("Error on screen, compute charged", "delay/delay_ms", "delay/mad_on_screen"),
+            *bars("mad", "ssim", "sharpness", "rollout_s", "peak_vram_gib"),
+            table("summary"),
+        ],
+        "Rollouts": [panels.MediaBrowser(media_keys=["rollouts"]), panels.MediaBrowser(media_keys=["strips"])],
+        "Training": [curve("Loss", "step", "loss"), curve("Validation MAD", "step", "val_mad", "stale_mad")],
+    }
+    return workspaces.Workspace(
+        entity=entity,
+        project=project,
+        name="genpd",
+        sections=[workspaces.Section(name=name, panels=content, is_open=True) for name, content in sections.items()],
+    )

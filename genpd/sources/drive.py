@@ -1,0 +1,92 @@
+"""One continuous recording, read a frame at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from genpd.size import Size
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Footage that a run does not score, and why.
+
+    Attributes:
+        name: The drive or file.
+        reason: What was found and, for damage, what to do.
+        is_damage: Whether it is bad input, which the exit status reports.
+    """
+
+    name: str
+    reason: str
+    is_damage: bool = False
+
+
+class Drive(ABC):
+    """A recording whose frames are decoded on demand.
+
+    Attributes:
+        name: What results call it; unique within a run.
+        times_s: Each frame's capture time, never falling.
+        fps: Its usual rate.
+    """
+
+    def __init__(self, name: str, times_s: np.ndarray, fps: float) -> None:
+        self.name = name
+        self.times_s = times_s
+        self.fps = fps
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """What recognises this recording under another name or path."""
+
+    @abstractmethod
+    def frame(self, index: int) -> np.ndarray:
+        """Return a frame at the source's size, as uint8 RGB (H, W, 3). Reading forwards is cheapest.
+
+        Raises:
+            InputError: If it cannot be decoded.
+        """
+
+    def pictures(self, index: int, sizes: Sequence[Size], stretch: bool = False) -> list[np.ndarray]:
+        """Return one frame at several sizes, decoding it once."""
+        frame = self.frame(index)
+        return [fit(frame, size, stretch) for size in sizes]
+
+    def close(self) -> None:  # noqa: B027
+        """Release any open file. Reading again reopens it."""
+
+
+def crop_to_aspect(image: np.ndarray, size: Size) -> np.ndarray:
+    """Return the largest centred part of `image` that has the shape of `size`."""
+    height, width = image.shape[:2]
+    scale = min(width / size.width, height / size.height)
+    kept_width, kept_height = (max(1, round(side * scale)) for side in size)
+    left, top = (width - kept_width) // 2, (height - kept_height) // 2
+    return image[top : top + kept_height, left : left + kept_width]
+
+
+def fit(image: np.ndarray, size: Size, stretch: bool = False) -> np.ndarray:
+    """Centre-crop (or stretch) and resize, with antialiasing."""
+    image = image if stretch else crop_to_aspect(image, size)
+    enlarges = size.width > image.shape[1] and size.height > image.shape[0]
+    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR if enlarges else cv2.INTER_AREA)
+
+
+def usual_step(values: np.ndarray) -> float:
+    """Return the usual distance between neighbours, unmoved by gaps, repeats and rounded timestamps."""
+    steps = np.diff(values)
+    steps = steps[steps > 0]
+    if not len(steps):
+        return 1.0
+    median = np.quantile(steps, 0.5, method="lower")
+    return float(steps[np.abs(steps - median) < median / 2].mean())
+
+
+def to_8_bits(image: np.ndarray) -> np.ndarray:
+    """Scale 16-bit samples to 8, and leave 8-bit ones alone."""
+    return image if image.dtype == np.uint8 else cv2.convertScaleAbs(image, alpha=255 / 65535)

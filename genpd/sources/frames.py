@@ -1,0 +1,81 @@
+"""Folders of numbered pictures, CARLA's among them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from genpd.errors import InputError
+from genpd.files import fingerprint
+from genpd.size import Size
+from genpd.sources.drive import Drive, to_8_bits
+
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+LAST_NUMBER = re.compile(r"(.*?)(\d{9,}\.\d+|\d+)(\D*)")  # a counter, or Unix seconds with their fraction
+
+
+def decode_image(data: np.ndarray, source: object) -> np.ndarray:
+    """Decode a compressed picture, grey, RGBA or 16-bit too, to uint8 RGB."""
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH) if data.size else None
+    if image is None or image.dtype not in (np.uint8, np.uint16):
+        raise InputError(f"{source} is corrupt, or is not an 8- or 16-bit picture. Replace or delete it.")
+    return to_8_bits(image)
+
+
+class FramesDrive(Drive):
+    """Picture files in one folder.
+
+    Args:
+        folder: Where they are.
+        files: Their names, in order.
+        name: What results call the drive.
+        ticks: Each one's time, in frames.
+        fps: Frames a second.
+    """
+
+    def __init__(self, folder: Path, files: Sequence[str], name: str, ticks: np.ndarray, fps: float) -> None:
+        super().__init__(name, ticks / fps, fps)
+        self.folder = folder
+        self.files = files
+
+    @cached_property
+    def identity(self) -> str:
+        return f"frames:{fingerprint(self.folder / self.files[index] for index in (0, -1))}"
+
+    def frame(self, index: int) -> np.ndarray:
+        path = self.folder / self.files[index]
+        try:
+            with Image.open(path) as header:
+                Size(*header.size).checked(path)
+                if header.format == "JPEG":  # OpenCV pads a truncated JPEG with grey; at 1/8 size this check is cheap
+                    header.draft(None, (1, 1))
+                    header.load()
+            return decode_image(np.fromfile(path, np.uint8), path)
+        except (OSError, Image.DecompressionBombError) as error:
+            raise InputError(f"{path} is corrupt or unreadable. Replace or delete it.") from error
+
+
+def numbered_series(folder: Path, files: Iterable[str]) -> dict[str, tuple[list[str], np.ndarray]]:
+    """Group pictures whose names differ only in their last number, and sort each group by it.
+
+    Returns:
+        For each pattern, such as `left_#`: the file names, and their numbers counted from the first.
+    """
+    groups: dict[str, dict[float, str]] = defaultdict(dict)
+    for file in files:
+        if match := LAST_NUMBER.fullmatch(file.rpartition(".")[0]):
+            group = groups[f"{match[1]}#{match[3]}".lower()]
+            number = float(match[2]) if "." in match[2] else int(match[2])
+            if number in group:
+                raise InputError(f"{folder / group[number]} and {file} have the same frame number. Move one away.")
+            group[number] = file
+    series = {}
+    for pattern, group in sorted(groups.items()):
+        numbers = sorted(group)
+        series[pattern] = [group[number] for number in numbers], np.array([n - numbers[0] for n in numbers], float)
+    return series
