@@ -8,6 +8,7 @@ from genpd.errors import InputError, PredictionError
 if TYPE_CHECKING:
     from genpd.predictors import Forecast, Frame, GridPredictor, History, Predictor
     from genpd.registry import load_predictor
+    from genpd.stream.display import PredictiveDisplay, Shown
 
 __all__ = [
     "Forecast",
@@ -16,13 +17,16 @@ __all__ = [
     "History",
     "InputError",
     "PredictionError",
+    "PredictiveDisplay",
     "Predictor",
+    "Shown",
     "load_predictor",
 ]
+_MODULES = {"load_predictor": "registry", "PredictiveDisplay": "stream.display", "Shown": "stream.display"}
 
 
 def __getattr__(name: str) -> Any:
     """Import torch only when a name needs it, so that `--help` answers at once."""
     if name not in __all__:
         raise AttributeError(f"module 'genpd' has no attribute {name!r}")
-    return getattr(import_module("genpd.registry" if name == "load_predictor" else "genpd.predictors"), name)
+    return getattr(import_module(f"genpd.{_MODULES.get(name, 'predictors')}"), name)

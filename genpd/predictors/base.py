@@ -18,6 +18,9 @@ class Forecast(ABC):
 
     #: The model's own version of the newest context frames, (C, 3, H, W), if it returns one.
     returned_context: Tensor | None = None
+    #: Whether `at` takes milliseconds and cannot hang. A live display then calls it for each exact time;
+    #: otherwise it renders the frames of the grid ahead, in the background.
+    is_quick = False
 
     @abstractmethod
     def at(self, t_s: float) -> Frame:
@@ -40,6 +43,7 @@ class Predictor(nn.Module, ABC):
         size_multiple: What both sides of a frame must be divisible by.
         native_size: The size to use when the user names none, for a model that is built for one.
         fixed_grid: Whether frames must be evenly spaced in time.
+        block_frames: How many frames a fixed-grid model makes at once; a stream asks for multiples of it.
         slow: Whether a rollout takes seconds, so that runs default to few, small clips.
         trained_on: Identities of the drives that its weights have seen.
         provenance: Where the weights came from and how they run (revisions, offloading); filled in by loading.
@@ -50,6 +54,7 @@ class Predictor(nn.Module, ABC):
     size_multiple = 1
     native_size: Size | None = None
     fixed_grid = False
+    block_frames = 8
     slow = False
 
     def __init__(self) -> None:

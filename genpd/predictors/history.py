@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from genpd.errors import PredictionError
+from genpd.predictors.objects import AnnouncedObject
 from genpd.size import Size
 
 T = TypeVar("T")
@@ -69,6 +70,7 @@ class History:
         fps: The rate of the grid on which frames are wanted.
         horizon: How many frames of that grid are wanted, after the last of `frames`.
         seed: Decides all sampling.
+        objects: What a trigger has announced since the last frame. The display draws them; a predictor need not.
         cache: Work already done on each frame. A stream passes the same one with every history.
     """
 
@@ -76,6 +78,7 @@ class History:
     fps: float = 15
     horizon: int = 8
     seed: int = 0
+    objects: Sequence[AnnouncedObject] = ()
     cache: MutableMapping[Frame, dict[Hashable, Any]] = field(default_factory=WeakKeyDictionary)
 
     @classmethod

@@ -16,6 +16,8 @@ class Persistence(Predictor):
 class HeldFrame(Forecast):
     """The same picture at every time."""
 
+    is_quick = True
+
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
 

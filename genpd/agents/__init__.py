@@ -1,0 +1,1 @@
+"""The novel-object trigger on the vehicle, and the reconditioners at the operator's end."""
