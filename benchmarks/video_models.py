@@ -59,14 +59,22 @@ def count_flops(rollout: Callable[[int], Any], steps: int) -> int:
     return counts[0] + (steps - 1) * (counts[1] - counts[0])
 
 
+def avoid_reading_values(pipeline: Any) -> None:
+    """Let a stock pipeline run on tensors without values. None of this changes the arithmetic that is counted."""
+    scheduler, set_timesteps = pipeline.scheduler, pipeline.scheduler.set_timesteps
+    scheduler.index_for_timestep = lambda *_: 0
+    if hasattr(pipeline, "text_encoder"):  # drop the prompt's mask
+        pipeline.text_encoder.register_forward_pre_hook(lambda _, args, __: (args[:1], {}), with_kwargs=True)
+    else:  # keep SVD's noise levels on the CPU, and tell it that its guidance is on
+        scheduler.set_timesteps = lambda steps, device: set_timesteps(steps)
+        pipeline.__class__ = type("Guided", (type(pipeline),), {"do_classifier_free_guidance": True})
+
+
 def count(name: str, sizes: list[Size]) -> Iterator[Target]:
     """Print FLOPs and resident bytes, from tensors that have shapes but no values."""
     meta = torch.device("meta")
     predictor, pipeline = full_size_predictor(name, meta), full_size_stock(name, meta)
-    # Two places in the stock code would read a value: the first timestep, and whether the prompt is padded.
-    pipeline.scheduler.index_for_timestep = lambda *_: 0
-    if name != "svd":
-        pipeline.text_encoder.encoder.config._attn_implementation = "eager"
+    avoid_reading_values(pipeline)
 
     def genpd_rollout(context: Tensor, steps: int) -> None:
         predictor.steps = steps
