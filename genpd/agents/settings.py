@@ -1,0 +1,56 @@
+"""The `--trigger.*` options."""
+
+import math
+from dataclasses import dataclass
+
+from genpd.agents.messages import MAX_LIFETIME_S, MAX_MESSAGE_BYTES, MIN_MESSAGE_BYTES
+from genpd.errors import InputError
+from genpd.size import MAX_FRAMES
+
+ROAD_USERS = ("person", "bicycle", "car", "motorcycle", "bus", "train", "truck", "dog", "horse", "sheep", "cow")
+
+
+@dataclass(frozen=True)
+class TriggerSettings:
+    """What counts as a new object, and what is sent about it.
+
+    Attributes:
+        history_frames: An object is new if its id is absent from this many earlier frames (K in Eq. 7).
+        gated: Count only road users that are large and certain enough, and are no part of a known one.
+        classes: The road users, if gated.
+        min_score: The confidence that a new object needs, if gated.
+        mask_only: Send what the paper does: one merged mask, with no class, picture or velocity, and no refresh.
+        message_bytes: The most that one message takes.
+        budget_bytes_per_s: The most that all messages take, on average; a second's worth may go at once.
+        follow_s: How long a new object is refreshed for, whenever its last message no longer depicts it.
+        lifetime_s: How long a message may be drawn for.
+    """
+
+    history_frames: int = 30
+    gated: bool = True
+    classes: tuple[str, ...] = ROAD_USERS
+    min_score: float = 0.7
+    mask_only: bool = False
+    message_bytes: int = 512
+    budget_bytes_per_s: int = 6000
+    follow_s: float = 1.0
+    lifetime_s: float = 1.0
+
+    def __post_init__(self) -> None:
+        limits = {
+            "history_frames": (1, MAX_FRAMES),
+            "min_score": (0, 1),
+            "message_bytes": (MIN_MESSAGE_BYTES, MAX_MESSAGE_BYTES),
+            "budget_bytes_per_s": (self.message_bytes, math.inf),
+            "follow_s": (0, MAX_LIFETIME_S),
+            "lifetime_s": (0, MAX_LIFETIME_S),
+        }
+        for name, (low, high) in limits.items():
+            if not low <= (value := getattr(self, name)) <= high:
+                raise InputError(f"--trigger.{name} must be from {low} to {high}, not {value}.")
+
+
+#: Eq. 7 as written. Its budget is a full message in every frame at 60 FPS, so it holds nothing back.
+PAPER_TRIGGER = TriggerSettings(
+    gated=False, mask_only=True, message_bytes=MAX_MESSAGE_BYTES, budget_bytes_per_s=60 * MAX_MESSAGE_BYTES
+)
