@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from genpd.errors import InputError, PredictionError
 
 if TYPE_CHECKING:
+    from genpd.agents.detectors import load_detector
+    from genpd.agents.trigger import Trigger
     from genpd.predictors import Forecast, Frame, GridPredictor, History, Predictor
     from genpd.registry import load_predictor
     from genpd.stream.display import PredictiveDisplay, Shown
@@ -20,9 +22,17 @@ __all__ = [
     "PredictiveDisplay",
     "Predictor",
     "Shown",
+    "Trigger",
+    "load_detector",
     "load_predictor",
 ]
-_MODULES = {"load_predictor": "registry", "PredictiveDisplay": "stream.display", "Shown": "stream.display"}
+_MODULES = {
+    "load_detector": "agents.detectors",
+    "Trigger": "agents.trigger",
+    "load_predictor": "registry",
+    "PredictiveDisplay": "stream.display",
+    "Shown": "stream.display",
+}
 
 
 def __getattr__(name: str) -> Any:

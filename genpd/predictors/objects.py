@@ -38,16 +38,30 @@ class AnnouncedObject:
 
     def draw(self, image: np.ndarray, t_s: float) -> None:
         """Paint `crop` onto uint8 RGB `image`, in place, where the object is at `t_s`."""
-        height, width = image.shape[:2]
-        left, top, right, bottom = np.multiply(self.box_at(t_s), (width, height, width, height)).tolist()
-        x0, y0, x1, y1 = max(0, round(left)), max(0, round(top)), min(width, round(right)), min(height, round(bottom))
-        if self.crop is None or x1 <= x0 or y1 <= y0:
-            return
+        if self.crop is not None and (region := self._region(image, t_s)):
+            coverage = self._placed(self.mask, image, t_s, region).astype(np.float32) / 255
+            crop = self._placed(self.crop, image, t_s, region)
+            image[region] = cv2.blendLinear(crop, image[region], coverage, 1 - coverage)
 
-        def placed(layer: np.ndarray) -> np.ndarray:
-            scale_x, scale_y = (right - left) / layer.shape[1], (bottom - top) / layer.shape[0]
-            matrix = np.array([[scale_x, 0, left - x0 + (scale_x - 1) / 2], [0, scale_y, top - y0 + (scale_y - 1) / 2]])
-            return cv2.warpAffine(layer, matrix, (x1 - x0, y1 - y0), borderMode=cv2.BORDER_REPLICATE)
+    def draw_mask(self, coverage: np.ndarray, t_s: float) -> None:
+        """Add `mask` to uint8 `coverage` (H, W), in place, where the object is at `t_s`."""
+        if region := self._region(coverage, t_s):
+            coverage[region] = np.maximum(coverage[region], self._placed(self.mask, coverage, t_s, region))
 
-        coverage = placed(self.mask).astype(np.float32) / 255
-        image[y0:y1, x0:x1] = cv2.blendLinear(placed(self.crop), image[y0:y1, x0:x1], coverage, 1 - coverage)
+    def _pixel_box(self, canvas: np.ndarray, t_s: float) -> list[float]:
+        return np.multiply(self.box_at(t_s), canvas.shape[1::-1] * 2).tolist()
+
+    def _region(self, canvas: np.ndarray, t_s: float) -> tuple[slice, slice] | None:
+        left, top, right, bottom = self._pixel_box(canvas, t_s)
+        x0, y0 = max(0, round(left)), max(0, round(top))
+        x1, y1 = min(canvas.shape[1], round(right)), min(canvas.shape[0], round(bottom))
+        return (slice(y0, y1), slice(x0, x1)) if x0 < x1 and y0 < y1 else None
+
+    def _placed(self, layer: np.ndarray, canvas: np.ndarray, t_s: float, region: tuple[slice, slice]) -> np.ndarray:
+        left, top, right, bottom = self._pixel_box(canvas, t_s)
+        rows, columns = region
+        scale_x, scale_y = (right - left) / layer.shape[1], (bottom - top) / layer.shape[0]
+        shift_x, shift_y = left - columns.start + (scale_x - 1) / 2, top - rows.start + (scale_y - 1) / 2
+        matrix = np.array([[scale_x, 0, shift_x], [0, scale_y, shift_y]])
+        size = columns.stop - columns.start, rows.stop - rows.start
+        return cv2.warpAffine(layer, matrix, size, borderMode=cv2.BORDER_REPLICATE)

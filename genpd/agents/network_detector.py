@@ -1,0 +1,59 @@
+"""What the detectors with weights share: options, input checks and tracking."""
+
+from abc import abstractmethod
+from typing import Literal, Self
+
+import numpy as np
+import torch
+
+from genpd.agents.detection import Detection, Detector, checked_image
+from genpd.agents.tracking import PromptTracker, Tracker
+from genpd.errors import InputError
+
+MIN_INPUT_SIDE, MAX_INPUT_SIDE = 32, 2048
+MIN_SCORE = 0.25  # below the trigger's gate, so that a track survives a doubtful frame
+MAX_OVERLAP = 0.6  # between two reported boxes, whatever their classes
+
+
+class NetworkDetector(Detector):
+    """A network that finds objects, and a tracker behind it. The constructor is cheap; `load` reads the weights.
+
+    Args:
+        side: Pictures are resized to this many pixels on their longer side.
+        tracker: `prompt` gives an id at first sight; `bytetrack` is Ultralytics' stock tracker.
+    """
+
+    def __init__(self, side: int = 640, tracker: Literal["prompt", "bytetrack"] = "prompt") -> None:
+        if not MIN_INPUT_SIDE <= side <= MAX_INPUT_SIDE:
+            raise InputError(f"--detector.side must be from {MIN_INPUT_SIDE} to {MAX_INPUT_SIDE}, not {side}.")
+        self.side = side
+        self.tracker = tracker
+        self.reset()
+
+    @abstractmethod
+    def load_weights(self) -> None:
+        """Put the network on `self.device`, and fill in `provenance`."""
+
+    @abstractmethod
+    def find(self, image: np.ndarray) -> list[Detection]:
+        """Run the network on a checked picture, without gradients."""
+
+    def load(self, device: str | torch.device | None = None) -> Self:
+        """Make the detector ready. The default device is CUDA where there is one."""
+        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.load_weights()
+        return self
+
+    @torch.no_grad()
+    def detect(self, image: np.ndarray) -> list[Detection]:
+        return self.find(checked_image(image))
+
+    def track(self, image: np.ndarray) -> list[Detection]:
+        return self._tracker.update(self.detect(image))
+
+    def reset(self) -> None:
+        self._tracker: Tracker = PromptTracker()
+        if self.tracker == "bytetrack":
+            from genpd.agents.bytetrack import ByteTracker
+
+            self._tracker = ByteTracker()
