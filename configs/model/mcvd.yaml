@@ -12,6 +12,5 @@ train:
   horizon: 8
   hop: 1
   flip: true
-  cache: false  # an example is just its pixels
   validate_every: 1000
   validation_clips: 4

@@ -10,5 +10,6 @@ train:
   warmup_steps: 5000
   horizon: 5
   rates: [17.0]
+  max_clips: 100000  # all of the training split, 25 GB while training
   validate_every: 5000
   validation_clips: 16

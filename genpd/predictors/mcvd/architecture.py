@@ -40,6 +40,8 @@ class Architecture:
         attention_levels: The levels that have attention, counted from 0 at full resolution.
         head_channels: Channels in an attention head.
         spade_channels: Hidden channels of the SPADE layers; 0 for the concat variant.
+        predicts_velocity: The output is the velocity instead of the noise. The authors' models predict noise,
+            which takes long training to get a picture's overall brightness and colour right.
     """
 
     image_size: int = 128
@@ -52,6 +54,7 @@ class Architecture:
     attention_levels: tuple[int, ...] = (2, 3, 4)
     head_channels: int = 192
     spade_channels: int = 0
+    predicts_velocity: bool = False
 
     def __post_init__(self) -> None:
         for name in ("multipliers", "attention_levels"):  # JSON and YAML give lists

@@ -78,7 +78,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
 def _check_supported(settings: dict[str, Any]) -> None:
     for name, supported in FIXED_SETTINGS.items():
         if settings.get(name, supported) != supported:
-            raise InputError(f"{name} is {settings[name]!r}, and only {supported!r} is supported. Use another model.")
+            raise InputError(f"{name} is {settings[name]!r}, not {supported!r}. Correct it, or use another model.")
     version = settings.get("model.version", "DDPM")
     if str(version).upper() not in DIFFUSION_VERSIONS:
         raise InputError(f"model.version is {version!r}, and only DDPM is supported. Use another model.")

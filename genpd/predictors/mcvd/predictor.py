@@ -16,7 +16,7 @@ from genpd.predictors.mcvd.authors_checkpoint import DOWNLOAD_URL, find_checkpoi
 from genpd.predictors.mcvd.authors_config import CONFIG_FILE, read_architecture
 from genpd.predictors.mcvd.norms import Condition
 from genpd.predictors.mcvd.samplers import AUTHORS_SAMPLERS, Sampler, SamplerName, make_sampler
-from genpd.predictors.mcvd.schedule import LABELS, add_noise
+from genpd.predictors.mcvd.schedule import LABELS, add_noise, noise_from_velocity, velocity_of
 from genpd.predictors.mcvd.unet import UNet
 from genpd.predictors.trainable import TrainablePredictor
 from genpd.size import Size
@@ -62,6 +62,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
         attention_levels: list[int] | None = None,
         head_channels: int | None = None,
         spade_channels: int | None = None,
+        predicts_velocity: bool | None = None,
     ) -> None:
         super().__init__()
         if sampler not in get_args(SamplerName) or not 1 <= steps <= LABELS:
@@ -88,6 +89,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
             "attention_levels": attention_levels,
             "head_channels": head_channels,
             "spade_channels": spade_channels,
+            "predicts_velocity": predicts_velocity,
         }
         self.shape_options: dict[str, Any] = {name: value for name, value in shape.items() if value is not None}
 
@@ -192,7 +194,8 @@ class Mcvd(GridPredictor, TrainablePredictor):
 
         def estimate_noise(noisy: Tensor, label: int) -> Tensor:
             labels = torch.full((1,), label, device=self.device)
-            return self.unet(self.as_input(noisy), labels, condition).float()
+            output = self.unet(self.as_input(noisy), labels, condition).float()
+            return noise_from_velocity(noisy, output, labels) if self.architecture.predicts_velocity else output
 
         block = self._sampler()(estimate_noise, lambda: torch.randn(shape, generator=generator).to(self.device))
         return rearrange(block, "1 (t c) h w -> t c h w", c=COLOURS)
@@ -200,18 +203,23 @@ class Mcvd(GridPredictor, TrainablePredictor):
     def encode(self, context: Tensor, future: Tensor, fps: float) -> dict[str, Tensor]:
         architecture = self.architecture
         after = future[architecture.block_frames :][: architecture.future_frames]
-        parts = {"past": context[-architecture.past_frames :], "block": future[: architecture.block_frames]}
-        return {name: _signed(frames).flatten(0, 1) for name, frames in {**parts, "future": after}.items()}
+        parts = {
+            "past": context[-architecture.past_frames :],
+            "block": future[: architecture.block_frames],
+            "future": after,
+        }
+        return {name: frames.flatten(0, 1).mul(255).round().byte() for name, frames in parts.items()}
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        """Return the authors' loss: half the squared error of the noise, summed over a clip."""
-        block = batch["block"]
+        """Return the authors' loss: half the squared error of the noise (or velocity), summed over a clip."""
+        past, block, future = (_signed(batch[name] / 255) for name in ("past", "block", "future"))
         labels, noise = torch.randint(LABELS, (len(block),), device=block.device), torch.randn_like(block)
-        around = torch.cat([_masked(batch["past"], self.mask_past), _masked(batch["future"], self.mask_future)], dim=1)
+        around = torch.cat([_masked(past, self.mask_past), _masked(future, self.mask_future)], dim=1)
         with self._autocast():
             noisy = self.as_input(add_noise(block, noise, labels))
             estimate = self.unet(noisy, labels, Condition(self.as_input(around)))
-        return (estimate.float() - noise).square().sum() / (2 * len(block))
+        target = velocity_of(block, noise, labels) if self.architecture.predicts_velocity else noise
+        return (estimate.float() - target).square().sum() / (2 * len(block))
 
     def _sampler(self) -> Sampler:
         return make_sampler(self.sampler, self.steps, self.final_denoise)

@@ -85,7 +85,7 @@ class UNet(nn.Module):
             condition: The frames around the block.
 
         Returns:
-            The unit-variance noise that `noisy` is thought to hold, in its shape.
+            The unit-variance noise that `noisy` is thought to hold, or its velocity, in its shape.
         """
         waves = _sinusoids(labels, self.architecture.channels).to(noisy.dtype)
         time = functional.silu(self.time_out(functional.silu(self.time_in(waves))))

@@ -11,5 +11,5 @@ def checkpoint(tmp_path):
 
 @pytest.fixture
 def clip():
-    """(1, 10, 3, H, W) frames."""
-    return torch.rand(1, 10, 3, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
+    """(1, 10, 3, H, W) frames of 8-bit values."""
+    return torch.randint(256, (1, 10, 3, SIDE, SIDE), generator=torch.Generator().manual_seed(0)) / 255

@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 
-import genpd
+from genpd import load_predictor
 from genpd.errors import InputError
 from genpd.predictors.mcvd.schedule import SIGNAL
 from genpd.predictors.recipe import Recipe
@@ -47,7 +47,7 @@ def save(spec, predictor, folder):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_without_weights_it_learns_from_scratch_and_says_so(clip, caplog, dtype):
-    _, predictor = start("mcvd_small", Recipe(), dtype=dtype, **TINY)
+    _, predictor = start("mcvd_small", Recipe(), dtype=dtype, predicts_velocity=False, **TINY)
     assert "from scratch" in caplog.text
     losses = train(predictor, clip, steps=30)
     assert losses[0] == pytest.approx(15 * 32 * 32 / 2, rel=0.03)  # a fresh network outputs zero
@@ -56,15 +56,19 @@ def test_without_weights_it_learns_from_scratch_and_says_so(clip, caplog, dtype)
     assert predictor.predict(clip, horizon=1).std() > 0
 
 
-def test_the_loss_asks_for_the_noise_in_the_block_after_the_context(clip):
-    _, predictor = start("mcvd_small", Recipe(), **TINY)
+@pytest.mark.parametrize("predicts_velocity", [False, True])
+def test_a_network_with_no_loss_samples_the_true_block(clip, predicts_velocity):
+    _, predictor = start("mcvd_small", Recipe(), predicts_velocity=predicts_velocity, **TINY)
+    block = 2 * clip[:, 3:8].flatten(1, 2) - 1
 
     def knows_the_answer(noisy, labels, condition):
         signal = SIGNAL[labels, None, None, None]
-        return (noisy - signal.sqrt() * (2 * clip[:, 3:8].flatten(1, 2) - 1)) / (1 - signal).sqrt()
+        noise = (noisy - signal.sqrt() * block) / (1 - signal).sqrt()
+        return signal.sqrt() * noise - (1 - signal).sqrt() * block if predicts_velocity else noise
 
     predictor.network.forward = knows_the_answer
     assert predictor.loss(batch_of(predictor, clip, 16)) < 1e-3
+    torch.testing.assert_close(predictor.predict(clip[:, :3], horizon=5), clip[:, 3:8], atol=1e-3, rtol=0)
 
 
 def test_past_and_future_are_masked_whole_and_independently(clip):
@@ -84,7 +88,7 @@ def test_past_and_future_are_masked_whole_and_independently(clip):
 @pytest.mark.parametrize("lora_rank", [0, 2])
 def test_fine_tuning_starts_at_the_checkpoint_and_its_folder_opens(tmp_path, clip, caplog, lora_rank, spade):
     checkpoint = save_tiny_checkpoint(tmp_path / "authors", spade)
-    before = genpd.load_predictor("mcvd", weights=checkpoint, **QUICK).predict(clip, 5)
+    before = load_predictor("mcvd", weights=checkpoint, **QUICK).predict(clip, 5)
     spec, predictor = start("mcvd", Recipe(lora_rank=lora_rank), weights=checkpoint)
     assert "from scratch" not in caplog.text
     assert predictor.network.stem.weight.requires_grad == (lora_rank == 0)
@@ -94,16 +98,16 @@ def test_fine_tuning_starts_at_the_checkpoint_and_its_folder_opens(tmp_path, cli
     if not lora_rank:
         shutil.rmtree(checkpoint.parent)
     assert (after - before).abs().max() > 0.05
-    torch.testing.assert_close(genpd.load_predictor(folder).predict(clip, 5), after, atol=1e-3, rtol=0)
+    torch.testing.assert_close(load_predictor(folder).predict(clip, 5), after, atol=1e-3, rtol=0)
 
 
 def test_a_folder_trained_from_scratch_opens_by_itself(tmp_path, clip):
     spec, predictor = start("mcvd_small", Recipe(), **TINY)
     train(predictor, clip, steps=2)
     folder = save(spec, predictor, tmp_path)
-    assert torch.equal(genpd.load_predictor(folder).predict(clip, 5), predictor.predict(clip, 5))
+    assert torch.equal(load_predictor(folder).predict(clip, 5), predictor.predict(clip, 5))
     with pytest.raises(InputError, match="Open it with --model"):
-        genpd.load_predictor("mcvd", weights=folder)
+        load_predictor("mcvd", weights=folder)
 
 
 @pytest.mark.parametrize("spade", [False, True])
@@ -132,3 +136,23 @@ def test_the_cityscapes_preset_is_the_authors_recipe():
     recipe = Recipe(**{name: value for name, value in spec.train.items() if name != "resolution"})
     assert (recipe.lr, recipe.warmup_steps, recipe.ema_decay, recipe.clip_grad_norm) == (1e-4, 5000, 0.999, 1.0)
     assert (recipe.batch_size * recipe.accumulate, recipe.flip, spec.build().mask_past) == (32, True, 0)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 2])
+def test_train_py_fine_tunes_a_checkpoint(genpd, checkpoint, clip, tmp_path, lora_rank):
+    options = {
+        "--model.weights": checkpoint,
+        "--model.steps": 2,
+        "--steps": 2,
+        "--train.lora_rank": lora_rank,
+        "--train.lr": 0.01,
+        "--train.warmup_steps": 0,
+        "--train.ema_decay": 0.5,
+        "--train.max_clips": 4,
+        "--train.validation_clips": 1,
+        "--out": tmp_path / "run",
+    }
+    result = genpd("train", "--model", "mcvd", *(str(word) for pair in options.items() for word in pair))
+    assert result.status == 0, result.err
+    before = load_predictor("mcvd", weights=checkpoint, steps=2).predict(clip)
+    assert (load_predictor(tmp_path / "run").predict(clip) - before).abs().max() > 0.05
