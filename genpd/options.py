@@ -33,6 +33,10 @@ def resolve_options(cls: type, given: Mapping[str, Any], owner: str) -> dict[str
         given: Values, or their spelling on a command line.
         owner: What to call the class in a message.
     """
+    return json.loads(json.dumps(_parse(cls, given, owner), default=str))
+
+
+def _parse(cls: type, given: Mapping[str, Any], owner: str) -> dict[str, Any]:
     known = option_names(cls)
     for name in given:
         if name not in known:
@@ -41,16 +45,12 @@ def resolve_options(cls: type, given: Mapping[str, Any], owner: str) -> dict[str
         return {}
     plain = {name: fspath(value) if isinstance(value, PathLike) else value for name, value in given.items()}
     try:
-        parsed = _parser(cls).parse_object({"options": plain})
+        return _parser(cls).parse_object({"options": plain}).as_dict()["options"]
     except ArgumentError as error:
         reason = " ".join(str(error).replace("options.", "").replace("Parser key", "option").split())[:400]
         raise InputError(f"{owner}: {reason}") from error
-    return dict.fromkeys(known) | json.loads(_parser(cls).dump(parsed, format="json")).get("options", {})
 
 
 def instantiate(cls: type[T], given: Mapping[str, Any], owner: str) -> T:
     """Build `cls` from checked options."""
-    options = resolve_options(cls, given, owner)
-    if not options:
-        return cls()
-    return cls(**_parser(cls).parse_object({"options": options}).as_dict()["options"])
+    return cls(**_parse(cls, given, owner))

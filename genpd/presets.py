@@ -11,6 +11,18 @@ from genpd.errors import InputError
 MAX_PRESET_BYTES = 1 << 20
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} stands twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
 def preset_names(kind: str) -> list[str]:
     """List the presets of a kind: `model`, `data` or `experiment`."""
     entries = (files("genpd.configs") / kind).iterdir()
@@ -32,7 +44,7 @@ def read_preset(kind: str, name: str) -> dict[str, Any]:
             text = stream.read(MAX_PRESET_BYTES + 1)
         if len(text) > MAX_PRESET_BYTES:
             raise InputError(f"{name} is over 1 MiB, too large for a preset. Check the path.")
-        content = yaml.safe_load(text)
+        content = yaml.load(text, _StrictLoader)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
     except yaml.YAMLError as error:

@@ -1,10 +1,14 @@
 import os
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import pytest
 import torch
 from hypothesis import settings
+
+from genpd.cli import main
 
 os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", OMP_NUM_THREADS="1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -26,3 +30,39 @@ def test_data():
     if not os.environ.get("GENPD_TEST_DATA"):
         pytest.skip("GENPD_TEST_DATA is not set")
     return Path(os.environ["GENPD_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def test_weights():
+    """The folder that tests/metrics/real_weights.py fills."""
+    if not os.environ.get("GENPD_TEST_WEIGHTS"):
+        pytest.skip("GENPD_TEST_WEIGHTS is not set")
+    return Path(os.environ["GENPD_TEST_WEIGHTS"])
+
+
+@pytest.fixture
+def genpd(capsys, tmp_path, monkeypatch):
+    """Run the command line in this process, from an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*argv):
+        capsys.readouterr()
+        status = main([str(word) for word in argv])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(tmp_path_factory):
+    """Return the path of tiny random weights, in the released layout, for a preset."""
+    from tests.predictors.mcvd.tiny import save_tiny_checkpoint
+    from tests.predictors.video.tiny import save_tiny_pipeline
+
+    @cache
+    def weights(name):
+        folder = tmp_path_factory.mktemp(name)
+        return save_tiny_checkpoint(folder) if name.startswith("mcvd") else save_tiny_pipeline(name, folder)
+
+    return weights

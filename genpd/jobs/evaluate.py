@@ -15,7 +15,7 @@ from genpd.errors import InputError
 from genpd.files import digest_of
 from genpd.jobs.launch import conclude, device_name, make_trainer, recorded_sources, shared_run
 from genpd.jobs.request import Request, require_option
-from genpd.metrics import MetricSettings, build_metrics
+from genpd.metrics.catalogue import MetricSettings, build_metrics
 from genpd.modules.evaluation import RolloutEvaluation
 from genpd.options import instantiate
 from genpd.progress import say

@@ -61,7 +61,7 @@ class VideoFeatures(ClipMetric):
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     """Return the Fréchet distance between Gaussians fitted to two sets of features, (N, D) with N of 2 or more."""
     # With covariance R'R, the trace of sqrt(C1 C2) is the sum of the singular values of R1 R2': exact at any rank.
-    roots = [np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r") for x in (first, second)]
+    roots: list[Any] = [np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r") for x in (first, second)]
     spread = sum(np.square(root).sum() for root in roots) - 2 * np.linalg.norm(roots[0] @ roots[1].T, "nuc")
     return max(0.0, float(np.square(first.mean(0) - second.mean(0)).sum() + spread))
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -84,5 +85,5 @@ class TrainingState:
 
     def _tensors(self) -> dict[str, Tensor]:
         kinds = ("average", "weights") if self._is_swapped else ("weights", "average")
-        groups = zip(kinds, (self._weights, self._average), strict=True)
-        return {f"{kind}/{name}": value for kind, group in groups for name, value in group.items()}
+        groups: dict[str, Mapping[str, Tensor]] = {kinds[0]: self._weights, kinds[1]: self._average}
+        return {f"{kind}/{name}": value for kind, group in groups.items() for name, value in group.items()}

@@ -19,8 +19,17 @@ from genpd.size import Size
 from genpd.sources import Skipped
 
 BASELINE = "persistence"
-SUMMARY_COLUMNS = ("model", "resolution", "clips", "mad", "mad_std", "sec_per_frame", "sec_per_frame_std")
-SUMMARY_COLUMNS += ("rollout_s", "peak_vram_gib")
+SUMMARY_COLUMNS = (
+    "model",
+    "resolution",
+    "clips",
+    "mad",
+    "mad_std",
+    "sec_per_frame",
+    "sec_per_frame_std",
+    "rollout_s",
+    "peak_vram_gib",
+)
 AVERAGED = ("psnr", "ssim", "sharpness", "displacement_px", "lpips", "floor_mad", "context_mad")
 DELAY_POINTS = 33
 
@@ -157,7 +166,7 @@ class Benchmark:
         summaries = [series.summary for series in self.series]
         write_csv(folder / "summary.csv", columns_of(summaries, SUMMARY_COLUMNS), summaries)
         rows = [row | {"model": series.model} for series in self.series for row in series.rows]
-        steps = [f"mad_{step}" for step in range(1, rows[0]["horizon"] + 1)] if rows else []
+        steps = [f"mad_{step}" for step in range(1, self.series[0].rows[0]["horizon"] + 1)] if rows else []
         columns = columns_of(rows, ["model", "resolution", "drive", "start", "mad", *steps, "rollout_s"])
         write_csv(folder / "clips.csv", columns, rows)
         delays = [row for series in self.series for row in series.delay_rows]

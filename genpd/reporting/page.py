@@ -18,7 +18,7 @@ from genpd.files import replacing
 PANEL_INCHES = (5.2, 3.5)
 MAX_PANELS_ACROSS = 2
 BASELINE_COLOUR = "#555555"
-STYLE = {"text.parse_math": False, "font.size": 9.5, "axes.spines.top": False, "axes.spines.right": False}
+STYLE: Any = {"text.parse_math": False, "font.size": 9.5, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:

@@ -29,9 +29,24 @@ LIBRARIES = (
     "numpy",
 )
 #: What commands write. A folder that has one of these and no `run.json` is the user's, and is left alone.
-OUTPUTS = ("*.safetensors", "model.json", "config.yml", "report.html", "errors.txt", "summary.csv", "clips.csv")
-OUTPUTS += ("frames.csv", "events.csv", "bands.csv", "delay.csv", "steps.csv", "journal", "samples", "rollouts")
-OUTPUTS += ("resume",)
+OUTPUTS = (
+    "*.safetensors",
+    "model.json",
+    "config.yml",
+    "report.html",
+    "errors.txt",
+    "summary.csv",
+    "clips.csv",
+    "frames.csv",
+    "events.csv",
+    "bands.csv",
+    "delay.csv",
+    "steps.csv",
+    "journal",
+    "samples",
+    "rollouts",
+    "resume",
+)
 
 Record = dict[str, Any]
 

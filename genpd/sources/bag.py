@@ -23,7 +23,7 @@ from genpd.sources.frames import decode_image
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 #: Channels, and the conversion to RGB, for an encoding without its bit depth.
-LAYOUTS = {
+LAYOUTS: dict[str, tuple[int, Any]] = {
     "rgb": (3, None),
     "rgba": (4, cv2.COLOR_RGBA2RGB),
     "bgr": (3, cv2.COLOR_BGR2RGB),
@@ -57,7 +57,7 @@ class BagDrive(Drive):
         self._position = 0
         with self._reading() as reader:
             self.topic = _choose_topic(path, reader, topic)
-            stamps = [(logged, _stamp_ns(self._parse(reader, raw))) for logged, raw in self._messages(reader)]
+            stamps = [(logged, _stamp_ns(message)) for logged, message in self._messages(reader)]
         self.close()
         self._logged_ns, captured_ns = np.array(stamps, np.int64).reshape(-1, 2).T
         if not captured_ns.any():  # a driver that leaves the header empty
@@ -80,9 +80,9 @@ class BagDrive(Drive):
                 self._stream = self._messages(reader, start_ns)
                 self._position = int(np.searchsorted(self._logged_ns, start_ns))
             while self._position <= wanted:
-                _, raw = next(self._stream)
+                _, message = next(self._stream)
                 self._position += 1
-            return _to_rgb(self._parse(reader, raw), f"Frame {index} of {self.path}")
+            return _to_rgb(message, f"Frame {index} of {self.path}")
 
     def close(self) -> None:
         self.__dict__.pop("_stream", None)
@@ -102,14 +102,10 @@ class BagDrive(Drive):
             self.close()
             raise InputError(f"{self.path} is not a readable bag ({error}). Reindex or copy it again.") from error
 
-    def _messages(self, reader: AnyReader, start_ns: int | None = None) -> Iterator[tuple[int, tuple[bytes, str]]]:
+    def _messages(self, reader: AnyReader, start_ns: int | None = None) -> Iterator[tuple[int, Any]]:
         connections = [connection for connection in reader.connections if connection.topic == self.topic]
         for connection, logged_ns, raw in reader.messages(connections, start=start_ns):
-            yield logged_ns, (raw, connection.msgtype)
-
-    @staticmethod
-    def _parse(reader: AnyReader, raw: tuple[bytes, str]) -> Any:
-        return reader.deserialize(*raw)
+            yield logged_ns, reader.deserialize(raw, connection.msgtype)
 
 
 def _stamp_ns(message: Any) -> int:
@@ -132,7 +128,7 @@ def _to_rgb(message: Any, source: str) -> np.ndarray:
     layout, is_wide = encoding.removesuffix("16").removesuffix("8"), encoding.endswith("16")
     if is_compressed:
         image = decode_image(message.data, source)
-        return cv2.cvtColor(image[..., 0], LAYOUTS[layout][1]) if layout.startswith("bayer") else image
+        return cv2.cvtColor(image[..., 0], LAYOUTS[layout][1]) if layout in LAYOUTS and "bayer" in layout else image
     if layout not in LAYOUTS:
         raise InputError(f"{source} has the encoding {encoding!r}. Choose an RGB, BGR, mono, YUV or Bayer topic.")
     channels, conversion = LAYOUTS[layout]

@@ -16,7 +16,8 @@ from genpd.size import Size
 from genpd.sources.drive import Drive, to_8_bits
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
-LAST_NUMBER = re.compile(r"(.*?)(\d{9,}\.\d+|\d+)(\D*)")  # a counter, or Unix seconds with their fraction
+NUMBER = re.compile(r"(\d{9,}\.\d+|\d+)")  # Unix seconds with their fraction, or a counter
+MAX_CAMERAS = 8
 
 
 def decode_image(data: np.ndarray, source: object) -> np.ndarray:
@@ -61,16 +62,22 @@ class FramesDrive(Drive):
 
 
 def numbered_series(folder: Path, files: Iterable[str]) -> dict[str, tuple[list[str], np.ndarray]]:
-    """Group pictures whose names differ only in their last number, and sort each group by it.
+    """Group pictures whose names differ only in their frame number, and sort each group by it.
 
     Returns:
-        For each pattern, such as `left_#`: the file names, and their numbers counted from the first.
+        For each pattern, such as `cam0_#`: the file names, and their numbers counted from the first.
     """
-    groups: dict[str, dict[float, str]] = defaultdict(dict)
+    alike: dict[tuple[str, ...], list[tuple[str, list[str]]]] = defaultdict(list)
     for file in files:
-        if match := LAST_NUMBER.fullmatch(file.rpartition(".")[0]):
-            group = groups[f"{match[1]}#{match[3]}".lower()]
-            number = float(match[2]) if "." in match[2] else int(match[2])
+        parts = NUMBER.split(file.rpartition(".")[0].lower())  # text, number, text, ...
+        if len(parts) > 1:
+            alike[tuple(parts[::2])].append((file, parts))
+    groups: dict[str, dict[float, str]] = defaultdict(dict)
+    for names in alike.values():
+        place = _frame_number_place([parts for _, parts in names])
+        for file, parts in names:
+            group = groups["".join([*parts[:place], "#", *parts[place + 1 :]])]
+            number = float(parts[place]) if "." in parts[place] else int(parts[place])
             if number in group:
                 raise InputError(f"{folder / group[number]} and {file} have the same frame number. Move one away.")
             group[number] = file
@@ -79,3 +86,11 @@ def numbered_series(folder: Path, files: Iterable[str]) -> dict[str, tuple[list[
         numbers = sorted(group)
         series[pattern] = [group[number] for number in numbers], np.array([n - numbers[0] for n in numbers], float)
     return series
+
+
+def _frame_number_place(names: list[list[str]]) -> int:
+    """Choose the last number in the names that takes more values than a camera's would, or else the most."""
+    places = range(len(names[0]) - 2, 0, -2)
+    if names[0][-1] == "bit" and len(places) > 1:  # Cityscapes' leftImg8bit, where the frame may be constant
+        return places[1]
+    return max(places, key=lambda place: min(len({parts[place] for parts in names}), MAX_CAMERAS + 1))

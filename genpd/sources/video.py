@@ -73,20 +73,20 @@ class VideoDrive(Drive):
             raise InputError(f"{self.path} has no video stream. Move it away.")
         stream = container.streams.video[0]
         Size(stream.width, stream.height).checked(self.path)
-        stamps, keyframes, packets, end_s = [], [], 0, 0.0
+        stamps, keyframes, packets, end_s, is_cut = [], [], 0, 0.0, False
         for packet in container.demux():
             if packet.pts is not None:
                 end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream and packet.size:
-                packets += 1
+                packets, is_cut = packets + 1, packet.is_corrupt
                 if not packet.is_discard:
                     stamps.append(packet.dts if container.format.name == "avi" else packet.pts)
                     keyframes.append(packet.is_keyframe)
         promised_s = (container.duration or 0) / av.time_base
-        if not stamps or packets < len(stream.index_entries) or 0 < end_s < promised_s - TRUNCATION_SLACK_S:
+        if is_cut or not stamps or packets < len(stream.index_entries) or 0 < end_s < promised_s - TRUNCATION_SLACK_S:
             raise InputError(f"{self.path} is truncated: it ends after {len(stamps)} frames. {REPAIR}")
 
-        is_raw = bool(container.format.flags & av.format.Flags.no_timestamps.value)
+        is_raw = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
         if is_raw or None in stamps:
             if not (rate := fps if is_raw else stream.guessed_rate or fps):
                 raise InputError(f"{self.path} stores no frame rate. Give it with --data.fps.")
@@ -99,12 +99,8 @@ class VideoDrive(Drive):
         return (in_order - in_order[0]) * float(stream.time_base or 1)
 
     def _keyframe_before(self, index: int) -> int:
-        earlier = self._keyframes[: np.searchsorted(self._keyframes, index, "right")] if self._is_seekable else []
-        return int(earlier[-1]) if len(earlier) else 0
-
-    @property
-    def _is_seekable(self) -> bool:
-        return self._stamps is not None
+        count = 0 if self._stamps is None else np.searchsorted(self._keyframes, index, "right")
+        return int(self._keyframes[count - 1]) if count else 0
 
     def _decode(self, index: int) -> av.VideoFrame:
         start = self._keyframe_before(index)

@@ -15,6 +15,7 @@ from genpd.agents.reconditioner import Pasting, Reconditioner
 from genpd.errors import InputError
 from genpd.predictors import Frame, Predictor
 from genpd.predictors.objects import AnnouncedObject
+from genpd.predictors.persistence import Persistence
 from genpd.size import MAX_FRAMES
 from genpd.stream.executors import Executor, Outcome, ThreadExecutor
 from genpd.stream.fixed_grid import GridForecaster
@@ -75,6 +76,8 @@ class PredictiveDisplay:
             raise InputError(
                 f"fps {fps} and max_age_ms {max_age_ms} must be positive, and span at most {MAX_FRAMES} frames."
             )
+        if isinstance(predictor, Persistence):
+            predictor = None  # a held frame must not pass for a prediction
         self.predictor = predictor
         self.interval_s = 1 / fps
         self.max_age_s = max_age_ms / 1000

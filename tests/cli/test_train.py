@@ -1,0 +1,83 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from genpd import load_predictor
+from tests.cli.test_runs import in_subprocess
+from tests.footage import moving_frames, read_csv, save_video
+
+FILTER = ["train", "--model", "tests.models.Filter", "--train.lr", "0.01", "--train.validate_every", "4"]
+
+
+def test_a_trained_folder_is_a_model_that_is_scored_on_unseen_drives_only(genpd, drives):
+    result = genpd(*FILTER, *drives, "--steps", 30, "--out", "tuned")
+    assert (result.status, "before" in result.out, "after" in result.out) == (0, True, True)
+    validations = [float(row["val_mad"]) for row in read_csv(Path("tuned/steps.csv")) if row["val_mad"]]
+    assert len(validations) == 9
+    assert min(validations) < validations[0]
+    assert not Path("tuned/resume/examples").exists()
+
+    Path("tuned").rename("moved")
+    result = genpd("evaluate", "--model", "moved", "tests.models.Filter", *drives, "--out", "out")
+    assert "trained on" in result.err
+    assert {row["drive"] for row in read_csv(Path("out/clips.csv"))} == {"west"}
+    _, tuned, start = (float(row["mad"]) for row in read_csv(Path("out/summary.csv")))
+    assert (tuned, start) == pytest.approx((min(validations), validations[0]), rel=1e-5)
+
+
+@pytest.mark.parametrize("options", ["--train.ema_decay 0.9 --train.accumulate 2", "--train.lora_rank 2 --train.flip"])
+def test_a_resumed_run_equals_an_unbroken_one(genpd, drives, monkeypatch, options):
+    command = [*FILTER, *drives, "--steps", 14, "--train.schedule", "cosine", *options.split()]
+    genpd(*command, "--out", "unbroken")
+    with monkeypatch.context() as patch:
+        patch.setenv("INTERRUPT_AT_CALL", "11")
+        assert genpd(*command, "--out", "out").status == 130
+    assert "Resuming at step" in genpd(*command, "--out", "out").err
+    first, second = (load_file(f"{out}/resume/state.safetensors") for out in ("unbroken", "out"))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    assert read_csv(Path("out/steps.csv")) == read_csv(Path("unbroken/steps.csv"))
+
+
+def test_a_finished_run_can_be_lengthened_but_not_changed(genpd, drives):
+    genpd(*FILTER, *drives, "--steps", 2, "--out", "out")
+    assert genpd(*FILTER, *drives, "--steps", 2, "--out", "out").status == 0
+    assert "Resuming at step 2" in genpd(*FILTER, *drives, "--steps", 5, "--out", "out").err
+    assert read_csv(Path("out/steps.csv"))[-1]["step"] == "5"
+    assert "train.lr" in genpd(*FILTER, *drives, "--train.lr", 1, "--out", "out").err
+
+
+def test_training_stops_at_its_time_limit_and_says_when_it_did_not_help(genpd, drives):
+    result = genpd(*FILTER, *drives, "--steps", 10**6, "--train.minutes", 1e-6, "--train.lr", 5)
+    (out,) = Path("checkpoints").glob("train-*")
+    assert (result.status, read_csv(out / "steps.csv")[-1]["step"], "did not lower" in result.err) == (0, "1", True)
+
+
+def test_two_processes_train_one_model(genpd, drives):
+    assert in_subprocess(*FILTER, *drives, "--steps", "12", "--devices", "2", "--out", "out") == 0
+    rows = read_csv(Path("out/steps.csv"))
+    assert float(rows[-1]["val_mad"]) < float(rows[0]["val_mad"])
+    assert not torch.equal(
+        load_predictor("out").layers[0].weight, load_predictor("tests.models.Filter").layers[0].weight
+    )
+
+
+def test_warpnet_fine_tunes_on_a_lone_video_and_remembers_all_that_it_saw(genpd, tmp_path):
+    video = save_video(tmp_path / "drive.mp4", moving_frames(120, (128, 80)))
+    small = ["--resolution", "128x80", "--train.batch_size", 2]
+    assert genpd("train", "--model", "warpnet", "--data", video, "--steps", 2, *small, "--out", "out").status == 0
+    shipped, tuned = load_predictor("warpnet"), load_predictor("out")
+    assert tuned.trained_on > shipped.trained_on
+    assert json.loads(Path("out/model.json").read_text())["format_version"] == 1
+    assert any(not torch.equal(*pair) for pair in zip(shipped.parameters(), tuned.parameters(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [("--model flow", "nothing to train"), ("--model warpnet --train.lr -1", "positive"), ("--steps 2", "--model")],
+)
+def test_a_mistake_gets_its_cause(genpd, options, cause):
+    result = genpd("train", *options.split())
+    assert (result.status, cause in result.err) == (2, True)

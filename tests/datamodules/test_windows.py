@@ -1,0 +1,110 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from genpd.datamodules.evaluation import share_of
+from genpd.datamodules.splits import GAP_S, leave_out_trained, split
+from genpd.datamodules.windows import WindowReader, cut_windows, spread
+from genpd.errors import InputError
+from genpd.size import Size
+from genpd.sources import DataSettings, Drive
+
+
+class Counting(Drive):
+    """Each frame is filled with its own number."""
+
+    def __init__(self, name, ticks, fps=15):
+        super().__init__(name, np.asarray(ticks) / fps, fps)
+        self.decoded = []
+
+    @property
+    def identity(self):
+        return self.name
+
+    def frame(self, index):
+        self.decoded.append(index)
+        return np.full((16, 16, 3), index, np.uint8)
+
+
+def windows_of(*drives, **settings):
+    return cut_windows(drives, DataSettings(**settings))[0]
+
+
+@given(
+    st.lists(st.sampled_from([1] * 20 + [0, 2, 3, 40]), max_size=200),
+    st.sampled_from([10, 15, 17, 25, 29.97, 60]),
+    st.integers(1, 4),
+    st.integers(1, 4),
+)
+def test_windows_are_evenly_spaced_and_never_overlap(steps, fps, context, horizon):
+    drive = Counting("a", np.cumsum([0, *steps]), fps)
+    windows, skipped = cut_windows([drive], DataSettings(context=context, horizon=horizon))
+    assert windows or skipped
+    for window in windows:
+        assert (window.context, window.horizon) == (context, horizon)
+        assert np.diff(drive.times_s[window.indices]) == pytest.approx(1 / window.fps)
+    indices = [index for window in windows for index in window.indices]
+    assert indices == sorted(set(indices))
+
+
+@pytest.mark.parametrize(("fps", "thinned", "stride"), [(10, 10, 1), (17, 17, 1), (25, 12.5, 2), (60, 15, 4)])
+def test_a_source_is_thinned_by_a_whole_stride(fps, thinned, stride):
+    windows = windows_of(Counting("a", range(17 * 3 * stride), fps))
+    assert [(window.start, window.fps) for window in windows] == [(17 * stride * n, thinned) for n in range(3)]
+
+
+def test_jitter_does_not_split_a_drive():
+    ticks = np.arange(170) + np.random.default_rng(0).uniform(-0.2, 0.2, 170)
+    assert len(windows_of(Counting("a", ticks))) == 10
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=8), st.integers(1, 60))
+def test_spread_takes_the_count_and_shares_it_between_drives(lengths, count):
+    windows = windows_of(*(Counting(str(n), range(17 * length)) for n, length in enumerate(lengths)))
+    chosen = spread(windows, count)
+    assert len(set(chosen)) == len(chosen) == min(count, len(windows))
+    taken = Counter(int(window.drive.name) for window in chosen)
+    assert all(taken[n] >= min(length, max(taken.values()) - 1) for n, length in enumerate(lengths))
+
+
+@given(st.integers(0, 30), st.integers(1, 7))
+def test_processes_share_every_item_exactly_once(count, world_size):
+    assert [item for rank in range(world_size) for item in share_of(range(count), rank, world_size)] == [*range(count)]
+
+
+def test_the_reader_decodes_each_frame_once_for_all_sizes_and_overlaps():
+    drive = Counting("a", range(21))
+    reader = WindowReader([Size(16, 16), Size(32, 16)], stretch=False)
+    _, (small, large) = map(reader.read, windows_of(drive, hop=4))
+    assert drive.decoded == list(range(21))
+    assert [frame[0, 0, 0] for frame in small.past] == list(range(4, 13))
+    assert [frame[0, 0, 0] for frame in large.future] == list(range(13, 21))
+    assert [frame.pixels[0, 0, 0] for frame in small.history(0).frames] == list(range(4, 13))
+
+
+def test_splits_are_by_drive_and_never_validate_on_what_was_seen():
+    windows = windows_of(*(Counting(name, range(34)) for name in "abcde"))
+    training, validation, trained_on = split(windows, windows, frozenset("abcd"))
+    assert {window.drive.name for window in validation} == {"e"}
+    assert {window.drive.name for window in training} == trained_on == set("abcd")
+
+
+def test_val_and_test_folders_are_never_trained_on():
+    windows = windows_of(*(Counting(name, range(34)) for name in ("train/a", "train/b", "val/c", "test/d")))
+    _, validation, trained_on = split(windows, windows, frozenset())
+    assert ({window.drive.name for window in validation}, trained_on) == ({"val/c"}, {"train/a", "train/b"})
+
+
+def test_a_lone_drive_is_split_in_time_with_a_gap_and_only_its_end_is_scored_later():
+    drive = Counting("a", range(170))
+    training, validation, trained_on = split(windows_of(drive, hop=1), windows_of(drive), frozenset())
+    assert validation[0].start - training[-1].indices[-1] >= GAP_S * 15
+    kept, skipped = leave_out_trained(windows_of(drive), trained_on)
+    assert [window.start for window in kept] == [window.start for window in validation] == [136, 153]
+    assert "8 clips" in skipped[0].reason
+    short = windows_of(Counting("b", range(40)))
+    with pytest.raises(InputError, match="too short"):
+        split(short, short, frozenset())

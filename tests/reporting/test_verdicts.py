@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from genpd.reporting import verdicts
+
+STALE = [4.0, 8.0, 12.0, 16.0]
+
+
+def row(errors, drive="a", rollout_s=0.0):
+    steps = {f"mad_{step}": error for step, error in enumerate(errors, start=1)}
+    return {"drive": drive, "mad": float(np.mean(errors)), "horizon": 4, "fps": 10, "rollout_s": rollout_s, **steps}
+
+
+def test_many_clips_of_one_lucky_drive_do_not_make_a_model_accurate():
+    changes = [("lucky", -5)] * 50 + [("b", 1), ("c", 1), ("d", 1)]
+    stale = [row(STALE)] * len(changes)
+    by_drive = verdicts.accuracy([row(np.add(STALE, change), drive) for drive, change in changes], stale)
+    as_one_drive = verdicts.accuracy([row(np.add(STALE, change)) for _, change in changes], stale)
+    assert (by_drive["accurate"], as_one_drive["accurate"]) == (False, True)
+    assert by_drive["mad_change_low"] < by_drive["mad_change"] < 0 < by_drive["mad_change_high"]
+
+
+def test_one_clip_gives_no_verdict():
+    assert verdicts.accuracy([row([1] * 4)], [row(STALE)])["accurate"] is None
+
+
+@pytest.mark.parametrize(
+    ("errors", "stable", "curve"),
+    [
+        ([2, 4, 6, 8], True, ""),
+        ([5, 6, 7, 8], False, ""),
+        ([90, 85, 80, 70], False, "falling"),
+        ([1, 5, 15, 40], False, "steep"),
+    ],
+)
+def test_stability(errors, stable, curve):
+    result = verdicts.stability([row(errors)], [row(STALE)])
+    assert (result["stable"], result["curve"]) == (stable, curve)
+
+
+def test_real_time_uses_the_clips_own_rate():
+    assert [verdicts.real_time([row(STALE, rollout_s=seconds)])["real_time"] for seconds in (0.39, 0.41)] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rollout_s", "charged", "expected"),
+    [
+        (0.1, False, [0, 1, 3, 4]),
+        (0.1, True, [0, 2, 4, 16]),
+        (0.05, True, [0, 1.5, 3.5, 16]),
+        (25, True, [0, 4, 12, 16]),
+    ],
+)
+def test_on_screen_error_charges_compute_and_turns_stale_past_the_horizon(rollout_s, charged, expected):
+    rows, delays_s = [row([1, 2, 3, 4], rollout_s=rollout_s)], np.array([0, 0.1, 0.3, 0.4])
+    assert verdicts.error_on_screen(rows, [row(STALE)], delays_s, charged) == pytest.approx(expected)

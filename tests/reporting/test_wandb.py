@@ -1,0 +1,70 @@
+import json
+import struct
+from pathlib import Path
+
+import pytest
+from wandb.proto import wandb_internal_pb2
+
+from genpd.reporting.dashboard import build_dashboard
+from tests.footage import read_csv
+
+SCENES = ["--data.scenes", 2, "--data.scene_seconds", 2, "--resolution", "64x32"]
+
+
+def records(log):
+    """Read W&B's log, which is LevelDB's: 32 KiB blocks of fragments, each behind a 7-byte header."""
+    position, pending = 7, b""
+    while position + 7 <= len(log):
+        length, kind = struct.unpack_from("<HB", log, position + 4)
+        pending += log[position + 7 : position + 7 + length]
+        position += 7 + length
+        if -position % 32768 < 7:
+            position += -position % 32768
+        if kind in (1, 4):  # whole, or the last fragment
+            yield wandb_internal_pb2.Record.FromString(pending)
+            pending = b""
+
+
+def offline_runs(folder):
+    """Return each offline run's record and its logged rows, by its name."""
+    runs = {}
+    for path in Path(folder).glob("wandb/offline-run-*/*.wandb"):
+        rows = []
+        for record in records(path.read_bytes()):
+            if record.HasField("run"):
+                runs[record.run.display_name] = record.run, rows
+            rows += [{(item.key or item.nested_key[0]): json.loads(item.value_json) for item in record.history.item}]
+    return runs
+
+
+def test_each_model_gets_a_run_in_one_group_with_all_that_the_dashboard_shows(genpd):
+    assert genpd("evaluate", "--model", "flow", *SCENES, "--wandb", "--out", "out").status == 0
+    assert (
+        genpd("train", "--model", "tests.models.Filter", "--steps", 2, *SCENES, "--wandb", "--out", "tuned").status == 0
+    )
+    runs = offline_runs("out")
+    assert runs.keys() == {"persistence 64x32", "flow 64x32"}
+    assert len({run.run_group for run, _ in runs.values()}) == 1
+    rows = runs["flow 64x32"][1]
+    assert [row["horizon/step"] for row in rows if "horizon/mad" in row] == list(range(1, 9))
+    mad = float(read_csv(Path("out/summary.csv"))[1]["mad"])
+    assert [row["mad"] for row in rows if "mad" in row] == [pytest.approx(mad)]
+    assert len(list(Path("out").glob("wandb/offline-run-*/files/media/videos/*.mp4"))) == 4
+
+    logged = {key for row in rows + offline_runs("tuned")["train Filter"][1] for key in row}
+    sections = {section.name: section.panels for section in build_dashboard("someone", "genpd").sections}
+    for panel in sections["Benchmark"] + sections["Rollouts"] + sections["Training"]:
+        wanted = [getattr(panel, name, None) for name in ("x", "y", "metrics", "media_keys", "table_name")]
+        items = [item for value in wanted if value for item in (value if isinstance(value, list) else [value])]
+        assert {getattr(item, "name", item) for item in items} - {"peak_vram_gib"} <= logged
+
+
+def test_nothing_is_logged_unasked(genpd):
+    genpd("evaluate", "--model", "persistence", *SCENES, "--out", "out")
+    assert not list(Path().rglob("wandb"))
+
+
+def test_the_dashboard_builds_offline(genpd):
+    result = genpd("dashboard", "--entity", "someone")
+    assert (result.status, "not saved" in result.out) == (0, True)
+    assert "horizon/mad" in build_dashboard("someone", "genpd")._to_model().model_dump_json()
