@@ -5,11 +5,13 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
+import torch
+
 from genpd.callbacks.training import Checkpoints, TrainingLog
 from genpd.datamodules.splits import split
 from genpd.datamodules.training import TrainingDataModule
 from genpd.datamodules.windows import Window, check_window_size, cut_windows, require_windows, spread
-from genpd.errors import InputError
+from genpd.errors import InputError, PredictionError
 from genpd.files import digest_of
 from genpd.jobs.launch import conclude, make_trainer, recorded_sources, shared_run
 from genpd.jobs.request import SLOW_SIZE, Request
@@ -125,7 +127,13 @@ class Training:
                 trainer.callbacks += self._recorders(run, stack)  # type: ignore[attr-defined]
             if state.step == 0:
                 trainer.validate(module, datamodule=data, verbose=False)
-            trainer.fit(module, datamodule=data)
+            try:
+                trainer.fit(module, datamodule=data)
+            except torch.OutOfMemoryError as error:
+                raise PredictionError(
+                    "Training ran out of memory. Lower --train.batch_size and raise --train.accumulate, "
+                    "set --train.gradient_checkpointing, or lower --resolution."
+                ) from error
 
     def _recorders(self, run: RunFolder, stack: ExitStack) -> list[Any]:
         logger = None

@@ -61,8 +61,7 @@ class PredictorTraining(LightningModule):
         return self.predictor.encode(*clip.tensors(self.predictor.device), clip.window.fps)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        recipe = self.recipe
-        optimizer = torch.optim.AdamW(self.trainable.values(), recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+        optimizer = self.predictor.make_optimizer(list(self.trainable.values()), self.recipe)
         self.state.attach_optimizer(optimizer)
         return optimizer
 

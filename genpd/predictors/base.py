@@ -13,6 +13,11 @@ from genpd.predictors.history import Frame, History
 from genpd.size import MAX_FRAMES, Size
 
 
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """Return the device asked for, or by default CUDA where there is one."""
+    return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
 class Forecast(ABC):
     """A predicted future that can be drawn at any time."""
 
@@ -76,10 +81,10 @@ class Predictor(nn.Module, ABC):
         self.to(self.device)
 
     def load(self, device: str | torch.device | None = None) -> Self:
-        """Make the predictor ready, once. The default device is CUDA where there is one."""
+        """Make the predictor ready, once."""
         if not self.is_loaded:
             self.check_weights()
-            self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+            self.device = choose_device(device)
             self.load_weights()
             self.eval()
             self.is_loaded = True

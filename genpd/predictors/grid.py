@@ -46,7 +46,7 @@ class GridPredictor(Predictor):
         if not isinstance(future, Tensor) or future.shape != expected or not future.is_floating_point():
             found = f"{future.dtype} {tuple(future.shape)}" if isinstance(future, Tensor) else type(future).__name__
             raise PredictionError(f"{type(self).__name__}.rollout returned {found}. Return a float tensor {expected}.")
-        require_finite(future.float())
+        require_finite(float(future.float().sum()))
         return GridForecast(frames[-1], future.float().clamp(0, 1), history.fps, returned_context)
 
 

@@ -1,5 +1,6 @@
 """What a predictor is given: past frames with their capture times."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -40,9 +41,9 @@ class Frame:
         """The picture as uint8 (H, W, 3), rounded."""
         if isinstance(self.image, np.ndarray):
             return self.image
-        image = self.image.detach().float()
-        require_finite(image)
-        return cv2.merge(list(image.mul(255).clamp_(0, 255).round_().byte().cpu().numpy()))
+        planes = self.image.detach().float().cpu().contiguous().numpy()
+        require_finite(sum(cv2.sumElems(plane)[0] for plane in planes))
+        return cv2.merge([cv2.addWeighted(plane, 255, plane, 0, 0, dtype=cv2.CV_8U) for plane in planes])
 
     @cached_property
     def tensor(self) -> Tensor:
@@ -52,9 +53,9 @@ class Frame:
         return torch.from_numpy(np.stack(cv2.split(self.image))).float().div_(255)
 
 
-def require_finite(frames: Tensor) -> None:
-    """Refuse NaN and infinity, which rounding to 8 bits would turn into a plausible black."""
-    if not frames.sum().isfinite():
+def require_finite(total: float) -> None:
+    """Refuse frames whose sum is NaN or infinite: rounding to 8 bits would turn them into a plausible black."""
+    if not math.isfinite(total):
         raise PredictionError(
             "The frames contain NaN or infinity. Check the weights and the input; "
             "if the model runs in 16 bits, try --model.dtype float32."

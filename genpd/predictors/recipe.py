@@ -15,8 +15,8 @@ class Recipe:
         minutes: Stop after this long, even if steps remain.
         batch_size: Clips in one forward pass.
         accumulate: Forward passes in one optimiser step.
-        lr: AdamW's peak learning rate.
-        weight_decay: AdamW's weight decay; 0 makes it Adam.
+        lr: The peak learning rate.
+        weight_decay: Decoupled weight decay.
         warmup_steps: Steps over which the learning rate rises from zero.
         schedule: What the learning rate does after that.
         clip_grad_norm: The largest gradient norm.

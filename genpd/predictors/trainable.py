@@ -4,6 +4,7 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -66,6 +67,10 @@ class TrainablePredictor(Predictor):
         """Return the scalar to minimise for stacked examples: by default the weighted squared error of `regress`."""
         output, target, weight = self.regress(batch)
         return (weight * (output.float() - target.float()).square()).mean()
+
+    def make_optimizer(self, weights: list[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
+        """Return the optimiser: one parameter group, whose state is all tensors. By default it is AdamW."""
+        return torch.optim.AdamW(weights, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
 
     @property
     def needs_base_weights(self) -> bool:
