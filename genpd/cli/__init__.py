@@ -2,15 +2,25 @@
 
 import argparse
 import errno
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from genpd.cli import dashboard, evaluate, report, train
+from genpd.cli import dashboard, evaluate, live, predict, report, simulate, train
 from genpd.cli.arguments import Parser, parse
 from genpd.errors import InputError, PredictionError
 
-COMMANDS = {"evaluate": evaluate, "train": train, "report": report, "dashboard": dashboard}
+COMMANDS = {
+    "evaluate": evaluate,
+    "simulate": simulate,
+    "train": train,
+    "predict": predict,
+    "live": live,
+    "report": report,
+    "dashboard": dashboard,
+}
+URL_WITH_SECRET = re.compile(r"(?<=rtsp://)\S*[@?=]\S*", re.IGNORECASE)  # a misplaced argument is quoted back
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments: argparse.Namespace = parse(parser, sys.argv[1:] if argv is None else argv)
         return COMMANDS[arguments.command].run(arguments)
     except (InputError, PredictionError) as error:
-        print(f"genpd: {error}", file=sys.stderr)
+        print("genpd:", URL_WITH_SECRET.sub("...", str(error)), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("genpd: Stopped. The same command continues a run where it left off.", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The delayed feed beside its prediction, in real time and in a browser."""

@@ -1,0 +1,33 @@
+"""Opening the one source of `predict` or `live`."""
+
+from pathlib import Path
+
+from genpd.errors import InputError
+from genpd.size import Size
+from genpd.sources.address import find_address
+from genpd.sources.capture import CaptureFeed
+from genpd.sources.discover import SYNTHETIC, find_footage
+from genpd.sources.drive import Drive
+from genpd.sources.feed import DriveFeed, Feed
+from genpd.sources.settings import DataSettings
+
+
+def open_drive(source: str, settings: DataSettings) -> Drive:
+    """Open a video, a bag, a folder of frames, or `synthetic`."""
+    if address := find_address(source):
+        raise InputError(f"{address.name} is not a recording. Watch it with `genpd live`.")
+    if source != SYNTHETIC and not (source and Path(source).expanduser().exists()):
+        name = source.rpartition("@")[2] if ":" in source else source  # it may be a URL that lacks its scheme
+        raise InputError(f"There is no file {name!r}. Check the path; a stream's starts like rtsp://.")
+    drives = find_footage([source], settings).drives
+    if len(drives) > 1:
+        raise InputError(f"{source} holds {len(drives)} recordings. Name one of them.")
+    if len(drives[0].times_s) < 2:
+        raise InputError(f"{source} has fewer than two frames. Use a longer recording.")
+    return drives[0]
+
+
+def open_feed(source: str, settings: DataSettings, size: Size | None) -> Feed:
+    """Open a camera, a stream, or whatever `open_drive` does. Nothing is read yet."""
+    address = find_address(source)
+    return CaptureFeed(address, size) if address else DriveFeed(open_drive(source, settings), size)

@@ -1,0 +1,89 @@
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from genpd.errors import InputError
+from genpd.size import Size
+from genpd.sources import capture
+from genpd.sources.address import find_address
+from genpd.sources.capture import CaptureClock, CaptureFeed
+from tests.senders import FPS, PASSWORD, RtspCamera, UdpSender, number_of, wait_for
+
+
+@contextmanager
+def watching(url, size=None):
+    feed, frames, stop = CaptureFeed(find_address(url), size), [], threading.Event()
+    threading.Thread(target=lambda: [frames.append(frame) for frame in feed.frames(stop)], daemon=True).start()
+    try:
+        yield feed, frames
+    finally:
+        stop.set()
+
+
+@pytest.mark.parametrize(("kind", "held_frames"), [(RtspCamera, 1), (UdpSender, 2)])
+def test_only_the_demuxer_holds_frames_back(kind, held_frames, monkeypatch):
+    for name in ("READ_TIMEOUT_S", "OPEN_TIMEOUT_S", "MAX_BACKLOG_S"):
+        monkeypatch.setattr(capture, name, 600)  # so that no timeout flushes a buffer
+    with kind() as sender, watching(sender.url) as (_, frames):
+        sender.start()
+        wait_for(lambda: len(frames) > 3)
+        sender.limit = len(sender.sent_s) + FPS
+        wait_for(lambda: number_of(frames[-1].pixels) >= sender.limit - 1 - held_frames)
+        assert frames[0].fps == pytest.approx(FPS)
+        assert set(np.diff([number_of(frame.pixels) for frame in frames])) == {1}
+        assert (np.diff([frame.time_s for frame in frames]) > 0).all()
+
+
+@pytest.mark.parametrize("kind", [RtspCamera, UdpSender])
+def test_waits_for_a_stream_and_finds_it_again_at_another_size(kind, monkeypatch, caplog):
+    monkeypatch.setattr(capture, "OPEN_TIMEOUT_S", 2)
+    monkeypatch.setattr(capture, "READ_TIMEOUT_S", 0.5)
+    with kind() as sender, watching(sender.url) as (feed, frames):
+        assert "No video from" in wait_for(lambda: feed.trouble)
+        for size in (Size(192, 128), Size(96, 64)):
+            sender.start(size)
+            wait_for(lambda size=size: frames and frames[-1].pixels.shape[1::-1] == size and not feed.trouble)
+            sender.stop()
+            assert "Trying again" in wait_for(lambda: feed.trouble)
+    assert "is sending video" in caplog.text
+    assert PASSWORD not in caplog.text
+
+
+def test_resizes():
+    with RtspCamera() as camera, watching(camera.url, Size(64, 64)) as (_, frames):
+        camera.start()
+        assert wait_for(lambda: frames)[0].pixels.shape == (64, 64, 3)
+
+
+def test_a_wrong_password_is_final_and_not_repeated():
+    with RtspCamera() as camera:
+        camera.start()
+        feed = CaptureFeed(find_address(camera.url.replace(PASSWORD, "guess")))
+        with pytest.raises(InputError, match=r"401.*password") as raised:
+            next(feed.frames(threading.Event()))
+    assert "guess" not in str(raised.value)
+    assert raised.value.__suppress_context__
+
+
+def dated(stamps_s, arrivals_s):
+    clock = CaptureClock()
+    return [clock.capture_time_s(*times) for times in zip(stamps_s, arrivals_s, strict=True)]
+
+
+def test_a_burst_keeps_its_spacing_and_its_age():
+    stamps_s = 7 + np.arange(5) / 10
+    assert dated(stamps_s, [100, 100.4, 100.4, 100.4, 100.4]) == pytest.approx(stamps_s + 93, abs=1e-3)
+
+
+@pytest.mark.parametrize("stamps_s", [[7, 7.1, 0, 0.1], [7, 7.1, 900, 900.1], [7, 7, 7, 7], [None] * 4])
+def test_timestamps_that_jump_or_are_missing_do_not_misdate_frames(stamps_s):
+    arrivals_s = [100, 100.1, 100.2, 100.3]
+    assert dated(stamps_s, arrivals_s) == pytest.approx(arrivals_s)
+
+
+@pytest.mark.parametrize("speed", [0.9998, 1.0002])
+def test_a_drifting_clock_builds_up_no_age(speed):
+    arrivals_s = np.arange(3600.0)
+    assert dated(arrivals_s * speed, arrivals_s) == pytest.approx(arrivals_s, abs=1e-6)
