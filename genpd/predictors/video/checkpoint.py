@@ -6,7 +6,8 @@ Classes are named by genpd, never by the checkpoint, and only safetensors are re
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import torch
 
 from genpd.errors import InputError
 from genpd.predictors.video.memory import describe_fit, require_room
-from genpd.predictors.video.source import GB, Source
+from genpd.predictors.video.source import Source
 
 WEIGHTS_NAME = re.compile(r"(diffusion_pytorch_)?model(\.fp16)?(-\d+-of-\d+)?(\.fp16)?\.safetensors")
 SETTINGS_SUFFIXES = (".json", ".model")
@@ -75,11 +76,7 @@ class Checkpoint:
         files = self.files(names)
         resident_bytes = self.memory_bytes(name for name in names if name not in TEXT_PARTS)
         text_bytes = self.memory_bytes(name for name in names if name in TEXT_PARTS)
-        downloads = [
-            f"{size / GB:.1f} GB from {source.name} at {source.revision[:12]}, published by {source.name.split('/')[0]}"
-            for source, wanted in files.items()
-            if (size := source.missing_bytes(wanted))
-        ]
+        downloads = [source.describe_download(wanted) for source, wanted in files.items() if not source.has(wanted)]
         if downloads:
             logger.warning("To download: %s. %s", "; ".join(downloads), describe_fit(resident_bytes, device))
         require_room(max(resident_bytes, text_bytes), device)
@@ -98,7 +95,8 @@ class Checkpoint:
                 found = reader.load_config(folder).get("_class_name")
                 if found != reader.__name__:
                     raise ValueError(f"it is a {found}")
-            model, missing = self._load_model(name, reader)
+            with _no_loading_bar():
+                model, missing = self._load_model(name, reader)
             if missing:
                 raise ValueError(f"{len(missing)} weights are missing, such as {min(missing)}")
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
@@ -139,3 +137,15 @@ class Checkpoint:
             )
         wants_half = part.dtype != torch.float32
         return self.pipeline, [file for file in files if (".fp16" in file) == wants_half] or files
+
+
+@contextmanager
+def _no_loading_bar() -> Iterator[None]:
+    """Keep transformers from drawing over the run's own progress bar."""
+    from transformers.utils.logging import set_tqdm_hook
+
+    previous = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(previous)

@@ -32,7 +32,7 @@ class Source:
         name: A path, or a hub id.
         revision: The commit; for local files, a digest of their names, sizes and times.
         folder: Where the files are, or will be once fetched.
-        sizes: Bytes by relative path.
+        sizes: Bytes by relative path; 0 where a mirror of the hub does not say.
         single_file: The one file that was named, if it was not a whole pipeline.
         branch: The revision that was asked of the hub; None if nothing can be fetched.
     """
@@ -44,9 +44,18 @@ class Source:
     single_file: str | None = None
     branch: str | None = None
 
+    def has(self, files: Collection[str]) -> bool:
+        """Tell whether all of `files` are in `folder`."""
+        return all((self.folder / file).exists() for file in files)
+
     def missing_bytes(self, files: Collection[str]) -> int:
-        """Return how much of `files` has yet to be downloaded."""
+        """Return how much of `files` has yet to be downloaded, as far as the hub says."""
         return sum(self.sizes[file] for file in files if not (self.folder / file).exists())
+
+    def describe_download(self, files: Collection[str]) -> str:
+        """Say how much would be downloaded, and from whom."""
+        amount = f"{size / GB:.1f} GB" if (size := self.missing_bytes(files)) else "files of unreported size"
+        return f"{amount} from {self.name} at {self.revision[:12]}, published by {self.name.split('/')[0]}"
 
     def count_parameters(self, file: str) -> int:
         """Count the numbers in a safetensors file, from its header alone."""
@@ -63,8 +72,9 @@ class Source:
 
     def fetch(self, files: Collection[str]) -> None:
         """Download those of `files` that are not in `folder` yet."""
-        if not (needed := self.missing_bytes(files)):
+        if self.has(files):
             return
+        needed = self.missing_bytes(files)
         disk = next(folder for folder in self.folder.parents if folder.exists())
         if needed > (free := shutil.disk_usage(disk).free):
             raise InputError(

@@ -20,7 +20,7 @@ COMMIT = "0123456789abcdef" * 2 + "01234567"
 class FakeHub:
     def __init__(self):
         self.repositories, self.downloads = {}, []
-        self.is_gated = self.is_down = False
+        self.is_gated = self.is_down = self.hides_sizes = False
         self.on_download = lambda: None
 
     def publish(self, name, folder):
@@ -45,8 +45,9 @@ class FakeHub:
             {"type": "file", "path": path, "rfilename": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
             for path, data in files.items()
         ]
+        siblings = [{"rfilename": path} for path in files] if self.hides_sizes else listing
         return httpx.Response(
-            200, json=listing if action == "tree" else {"id": name, "sha": COMMIT, "siblings": listing}
+            200, json=listing if action == "tree" else {"id": name, "sha": COMMIT, "siblings": siblings}
         )
 
     def serve(self, request, file, data):
@@ -92,6 +93,12 @@ def test_a_download_is_announced_first_and_takes_only_what_is_needed(hub, build,
     assert not set(extras) & set(hub.downloads)
     assert predictor.provenance["revision"] == COMMIT
     assert torch.equal(predictor.predict(clip[None, :9]), loaded("wan_i2v").predict(clip[None, :9]))
+
+
+def test_a_mirror_that_reports_no_sizes_still_serves_the_files(hub, build, caplog):
+    hub.hides_sizes = True
+    assert build("wan_i2v", weights="someone/wan").load("cpu").provenance["revision"] == COMMIT
+    assert "files of unreported size from someone/wan" in caplog.text
 
 
 @pytest.mark.parametrize("is_down", [False, True])
