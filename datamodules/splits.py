@@ -15,12 +15,18 @@ GAP_S = 2.0  # between the two parts of a lone drive
 UP_TO = "@"  # in `trained_on`, "identity@N" is the part of a drive before frame N
 
 
-def leave_out_trained(windows: Sequence[Window], trained_on: Iterable[str]) -> tuple[list[Window], list[Skipped]]:
-    """Drop the windows that any of the weights have seen."""
+def first_unseen_frames(trained_on: Iterable[str]) -> dict[str, float]:
+    """Return, for each drive's identity, the first frame that none of the weights have seen."""
     first_unseen: dict[str, float] = {}
     for entry in trained_on:
         identity, _, end = entry.partition(UP_TO)
         first_unseen[identity] = max(first_unseen.get(identity, 0), int(end) if end else math.inf)
+    return first_unseen
+
+
+def leave_out_trained(windows: Sequence[Window], trained_on: Iterable[str]) -> tuple[list[Window], list[Skipped]]:
+    """Drop the windows that any of the weights have seen."""
+    first_unseen = first_unseen_frames(trained_on)
     kept, skipped = [], []
     for drive, group in by_drive(windows).items():
         unseen = [window for window in group if window.start >= first_unseen.get(drive.identity, 0)]

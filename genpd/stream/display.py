@@ -61,6 +61,9 @@ class PredictiveDisplay:
         reconditioner: Puts announced objects into a predictor's context; by default their crops are pasted.
         executor: Where predictions run, and on which clock; by default on a thread, in real time.
         seed: Decides a generative predictor's sampling.
+
+    Attributes:
+        last_error: What the predictor last raised, if anything.
     """
 
     def __init__(
@@ -93,6 +96,7 @@ class PredictiveDisplay:
         self._inbox = Inbox(context)
         self._outlook: Outlook | None = None
         self._fault: str | None = None
+        self.last_error: BaseException | None = None
         self._has_news = False
         self._busy_since_s: float | None = None
         self._last_job_s = 0.0
@@ -185,6 +189,7 @@ class PredictiveDisplay:
         fault = f"The predictor failed: {type(error).__name__}: {error}"
         with self._lock:
             is_new, self._fault, self._outlook = fault != self._fault, fault, None
+            self.last_error = error
         if is_new:
             logger.warning(fault)
         return fault

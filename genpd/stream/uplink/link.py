@@ -92,6 +92,10 @@ class Link:
         """Whether the next frame would replace one."""
         return bool(self._frames) and not self._frames[-1].has_started
 
+    def mean_mbps(self, start_s: float, end_s: float) -> float:
+        """Return the trace's mean rate between two of the link's times."""
+        return round(self.trace.mean_mbps(start_s + self.offset_s, end_s + self.offset_s), 6)
+
     def send_frame(self, payload: Any, size_bytes: int, now_s: float) -> None:
         self.advance(now_s)
         if self.has_waiting_frame:

@@ -72,9 +72,9 @@ class Trace:
     def mean_mbps(self, start_s: float, end_s: float) -> float:
         return self.capacity_bytes(start_s, end_s) / BYTES_PER_MBIT / (end_s - start_s)
 
-    def binned_mbps(self) -> np.ndarray:
+    def binned_mbps(self, max_bins: int = MAX_BINS) -> np.ndarray:
         """Return the mean rate in equal bins of about 100 ms, which evens out a trace of single packets."""
-        count = min(max(1, round(self.duration_s / BIN_S)), MAX_BINS)
+        count = min(max(1, round(self.duration_s / BIN_S)), max_bins)
         carried = np.interp(np.linspace(0, self.duration_s, count + 1), self.edges_s, self._carried)
         return np.round(np.diff(carried) / BYTES_PER_MBIT * count / self.duration_s, 6)
 

@@ -1,0 +1,44 @@
+"""Replay drives over a failing uplink, and compare what the operator sees under each strategy."""
+
+import argparse
+
+from genpd.cli.arguments import Gather, add_model, request_from, whole_number
+from genpd.cli.evaluate import add_scoring_arguments
+
+DEFAULT_OFFSETS = 2
+DEFAULT_CLIP_SECONDS = 300
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
+    add = parser.add_argument
+    trace_help = "trace files, paper_gap, or fading_5g (generated; the default)"
+    add("--trace", nargs="+", action=Gather, default=["fading_5g"], metavar="T", help=trace_help)
+    strategy_help = "hold, predict, agents, adaptive, adaptive_predict (together the default), agents_paper"
+    add("--strategy", nargs="+", action=Gather, default=[], metavar="S", help=strategy_help)
+    add("--detector", metavar="NAME", help="yolo or detr (default: the true masks of the built-in scenes)")
+    compute_help = "what computation costs: measured (the default), or a table with which a run repeats exactly"
+    add("--compute", choices=("measured", "paper", "free"), default="measured", help=compute_help)
+    offsets_help = f"how many places in each trace a clip is run at (default: {DEFAULT_OFFSETS})"
+    add("--offsets", type=whole_number(1), default=DEFAULT_OFFSETS, metavar="N", help=offsets_help)
+    seconds_help = f"longer drives are cut into clips of this length (default: {DEFAULT_CLIP_SECONDS})"
+    add("--clip-seconds", type=whole_number(1), default=DEFAULT_CLIP_SECONDS, metavar="S", help=seconds_help)
+    add(
+        "--max-age-ms", type=whole_number(1), metavar="MS", help="predict no further than this (default: the display's)"
+    )
+    add("--save-videos", action="store_true", help="keep the side-by-side video of every clip at every offset")
+    add_model(parser, ["warpnet"])
+    add_scoring_arguments(parser)
+    parser.epilog = (
+        "Dotted options: --link.delay_ms, --link.quality; --trace.rate_column, --trace.rate_unit, --trace.trim; "
+        "--compute.detect_ms; --trigger.*, --detector.*, --inpainting.*, --model.*, --data.*. See docs/simulation.md."
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command."""
+    from genpd.jobs.simulate import Scenario, Simulation
+
+    flags = ("detector", "compute", "offsets", "clips", "clip_seconds", "max_age_ms", "metrics", "save_videos")
+    scenario = Scenario(arguments.trace, arguments.strategy, **{name: getattr(arguments, name) for name in flags})
+    return Simulation(request_from(arguments), scenario).run()

@@ -1,0 +1,60 @@
+"""What was on one screen against the true present, frame by frame."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+
+from genpd.metrics import pixels
+from genpd.metrics.clip import ClipMetric
+from genpd.stream.display import Shown
+from genpd.stream.inbox import SAME_TIME_S
+
+GAP_INTERVALS = 2.5  # evidence that leaps by more than this has come back from a gap
+PHANTOM_SHARE = 0.25  # an announced object with less of itself on a true road user is a phantom
+
+
+class ScreenScore:
+    """Scores one screen's pictures in order.
+
+    Args:
+        metrics: More measures of single frames, by name. MAD and MSE are always taken.
+        interval_s: The time between pictures.
+    """
+
+    def __init__(self, metrics: Mapping[str, ClipMetric], interval_s: float) -> None:
+        self.metrics = metrics
+        self.interval_s = interval_s
+        self._last_image: np.ndarray | None = None
+        self._evidence_s = -math.inf
+        self._phantoms: set[int] = set()
+
+    def update(self, shown: Shown, truth: np.ndarray, t_s: float, new_objects: np.ndarray | None) -> dict[str, Any]:
+        """Return the columns of the next picture. `new_objects` is a bool mask (H, W), if there are any."""
+        image, evidence_s = shown.image, t_s - shown.age_s
+        assert image is not None
+        leap_s = evidence_s - self._evidence_s
+        row: dict[str, Any] = {"state": shown.state, "age_ms": round(1000 * shown.age_s, 3)}
+        row["frozen"] = int(shown.state == "stale" and leap_s < SAME_TIME_S)
+        row |= {"mad": pixels.mad(image, truth), "mse": pixels.mse(image, truth)}
+        for metric in self.metrics.values():
+            row |= metric.of_clip([image], [truth])
+        if new_objects is not None and (area := np.count_nonzero(new_objects)):
+            row["object_mad"] = cv2.norm(image, truth, cv2.NORM_L1, new_objects.view(np.uint8)) / (3 * int(area))
+        if self._last_image is not None and leap_s > GAP_INTERVALS * self.interval_s:
+            row["jump_mad"] = pixels.mad(image, self._last_image)
+        self._last_image, self._evidence_s = image, evidence_s
+        return row
+
+    def new_phantoms(self, shown: Shown, road_users: np.ndarray, t_s: float) -> int:
+        """Count the announced objects that are drawn where no road user is, and were not a picture ago."""
+        earlier, self._phantoms = self._phantoms, set()
+        for announced in shown.objects:
+            coverage = np.zeros(road_users.shape, np.uint8)
+            if t_s - announced.time_s <= announced.lifetime_s:
+                announced.draw_mask(coverage, t_s)
+            if (under := road_users[coverage > 127]).size and under.mean() < PHANTOM_SHARE:
+                self._phantoms.add(announced.id)
+        return len(self._phantoms - earlier)

@@ -1,0 +1,26 @@
+"""Captions drawn onto the frames of a video."""
+
+import math
+
+import cv2
+import numpy as np
+
+from genpd.size import Size
+
+Colour = tuple[int, int, int]
+
+STATE_COLOURS = {"live": (23, 105, 47), "predicted": (21, 88, 184), "stale": (179, 38, 30)}
+TRUTH_COLOUR, TEXT_COLOUR = (50, 56, 62), (255, 255, 255)
+LABEL_FONT = cv2.FONT_HERSHEY_SIMPLEX
+LABEL_FULL_SIZE = Size(900, 640)  # the panel in which the font has its own size
+
+
+def labelled(image: np.ndarray, text: str, colour: Colour, scale: float | None = None) -> np.ndarray:
+    """Draw a label in the top left corner, in place. By default its font grows with the picture."""
+    scale = scale or min(image.shape[1] / LABEL_FULL_SIZE.width, image.shape[0] / LABEL_FULL_SIZE.height)
+    thickness = math.ceil(1.5 * scale)
+    (width, height), _ = cv2.getTextSize(text, LABEL_FONT, scale, thickness)
+    margin = height // 2
+    cv2.rectangle(image, (0, 0), (width + 2 * margin, height + 2 * margin), colour, cv2.FILLED)
+    cv2.putText(image, text, (margin, height + margin), LABEL_FONT, scale, TEXT_COLOUR, thickness, cv2.LINE_AA)
+    return image
