@@ -9,7 +9,7 @@ from torchvision.ops import box_convert, nms
 from transformers import DetrForObjectDetection
 
 from genpd.agents.detection import UNTRACKED, Detection
-from genpd.agents.network_detector import MAX_OVERLAP, MIN_SCORE, NetworkDetector
+from genpd.agents.network_detector import MAX_OVERLAP, NetworkDetector
 from genpd.agents.weights import load_network, options_of
 
 IMAGENET_MEAN, IMAGENET_STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
@@ -49,7 +49,7 @@ class Detr(NetworkDetector):
         detections = []
         for index in nms(boxes, scores, MAX_OVERLAP).tolist():
             left, top, right, bottom = box = tuple(boxes[index].round().int().tolist())
-            if scores[index] >= MIN_SCORE and left < right and top < bottom:
+            if scores[index] >= self.min_score and left < right and top < bottom:
                 label = self.network.config.id2label[int(classes[index])]
                 mask = np.ones((bottom - top, right - left), bool)
                 detections.append(Detection(UNTRACKED, label, float(scores[index]), box, mask))

@@ -11,7 +11,6 @@ from genpd.agents.tracking import PromptTracker, Tracker
 from genpd.errors import InputError
 
 MIN_INPUT_SIDE, MAX_INPUT_SIDE = 32, 2048
-MIN_SCORE = 0.25  # below the trigger's gate, so that a track survives a doubtful frame
 MAX_OVERLAP = 0.6  # between two reported boxes, whatever their classes
 
 
@@ -20,13 +19,17 @@ class NetworkDetector(Detector):
 
     Args:
         side: Pictures are resized to this many pixels on their longer side.
+        min_score: The confidence that an object needs.
         tracker: `prompt` gives an id at first sight; `bytetrack` is Ultralytics' stock tracker.
     """
 
-    def __init__(self, side: int = 640, tracker: Literal["prompt", "bytetrack"] = "prompt") -> None:
+    def __init__(self, side: int = 640, min_score: float = 0.5, tracker: Literal["prompt", "bytetrack"] = "prompt") -> None:
         if not MIN_INPUT_SIDE <= side <= MAX_INPUT_SIDE:
             raise InputError(f"--detector.side must be from {MIN_INPUT_SIDE} to {MAX_INPUT_SIDE}, not {side}.")
+        if not 0 < min_score < 1:
+            raise InputError(f"--detector.min_score must be between 0 and 1, not {min_score}.")
         self.side = side
+        self.min_score = min_score
         self.tracker = tracker
         self.reset()
 

@@ -7,7 +7,7 @@ from genpd.agents.messages import MAX_LIFETIME_S, MAX_MESSAGE_BYTES, MIN_MESSAGE
 from genpd.errors import InputError
 from genpd.size import MAX_FRAMES
 
-ROAD_USERS = ("person", "bicycle", "car", "motorcycle", "bus", "train", "truck", "dog", "horse", "sheep", "cow")
+ROAD_USERS = ("person", "bicycle", "car", "motorcycle", "bus", "truck", "dog", "horse", "sheep", "cow")
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class TriggerSettings:
         history_frames: An object is new if its id is absent from this many earlier frames (K in Eq. 7).
         gated: Count only road users that are large and certain enough, and are no part of a known one.
         classes: The road users, if gated.
-        min_score: The confidence that a new object needs, if gated.
+        doubt_area_share: If gated, a new object must cover 0.1% of the picture, plus this share times the
+            doubt about it. Small, doubtful boxes flicker; large ones are too near to wait for.
         mask_only: Send what the paper does: one merged mask, with no class, picture or velocity, and no refresh.
         message_bytes: The most that one message takes.
         budget_bytes_per_s: The most that all messages take, on average; a second's worth may go at once.
@@ -29,7 +30,7 @@ class TriggerSettings:
     history_frames: int = 30
     gated: bool = True
     classes: tuple[str, ...] = ROAD_USERS
-    min_score: float = 0.7
+    doubt_area_share: float = 0.5
     mask_only: bool = False
     message_bytes: int = 512
     budget_bytes_per_s: int = 6000
@@ -39,7 +40,7 @@ class TriggerSettings:
     def __post_init__(self) -> None:
         limits = {
             "history_frames": (1, MAX_FRAMES),
-            "min_score": (0, 1),
+            "doubt_area_share": (0, 1),
             "message_bytes": (MIN_MESSAGE_BYTES, MAX_MESSAGE_BYTES),
             "budget_bytes_per_s": (self.message_bytes, math.inf),
             "follow_s": (0, MAX_LIFETIME_S),
@@ -50,6 +51,7 @@ class TriggerSettings:
                 raise InputError(f"--trigger.{name} must be from {low} to {high}, not {value}.")
 
 
+DEFAULT_TRIGGER = TriggerSettings()
 #: Eq. 7 as written. Its budget is a full message in every frame at 60 FPS, so it holds nothing back.
 PAPER_TRIGGER = TriggerSettings(
     gated=False, mask_only=True, message_bytes=MAX_MESSAGE_BYTES, budget_bytes_per_s=60 * MAX_MESSAGE_BYTES

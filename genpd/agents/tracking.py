@@ -13,8 +13,9 @@ from genpd.agents.detection import Detection
 MEMORY_FRAMES = 30
 COAST_FRAMES = 5  # a lost track moves on for this long, and then waits
 SMOOTHING = 0.5
-#: Matching goes in rounds: how far boxes are padded, in units of their size, and the overlap that is then needed.
-ROUNDS = ((0.0, 0.3), (0.5, 0.3))
+#: Matching goes in rounds. Each has a padding for boxes, in units of their size, the overlap that is then needed,
+#: and how many frames ago a track may last have been seen.
+ROUNDS = ((0.0, 0.3, 5), (0.5, 0.3, 3), (0.0, 0.5, MEMORY_FRAMES))
 
 
 class Tracker(Protocol):
@@ -54,9 +55,9 @@ class PromptTracker:
     def update(self, detections: Sequence[Detection]) -> list[Detection]:
         boxes = np.array([detection.box for detection in detections], float).reshape(-1, 4)
         matched: dict[int, _Track] = {}
-        for padding, min_overlap in ROUNDS:
+        for padding, min_overlap, max_age in ROUNDS:
             rows = [row for row in range(len(boxes)) if row not in matched]
-            free = [track for track in self._tracks if track.age]
+            free = [track for track in self._tracks if 0 < track.age <= max_age]
             if rows and free:
                 expected = np.array([track.expected_box for track in free])
                 cost = 1 - overlaps(_padded(boxes[rows], padding), _padded(expected, padding))

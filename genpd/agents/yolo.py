@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from genpd.agents.detection import Detection, detection_from_mask
-from genpd.agents.network_detector import MAX_OVERLAP, MIN_SCORE, NetworkDetector
+from genpd.agents.network_detector import MAX_OVERLAP, NetworkDetector
 from genpd.agents.ultralytics_guard import guarded_import
 from genpd.errors import InputError
 from genpd.files import fingerprint
@@ -55,7 +55,7 @@ class Yolo(NetworkDetector):
         names = self.network.names
         (rows,) = nms.non_max_suppression(
             candidates,
-            MIN_SCORE,
+            self.min_score,
             MAX_OVERLAP,
             agnostic=True,
             max_det=MAX_OBJECTS,
