@@ -36,6 +36,8 @@ class MotionPredictor(Predictor):
 class MotionForecast(Forecast):
     """Draws any time, whole or fractional, from the newest frame of a track."""
 
+    is_quick = True
+
     def __init__(self, track: Track) -> None:
         self.origin = track.frames[0]
         self.step_s = track.step_s

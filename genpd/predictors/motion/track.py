@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
+from statistics import median_low
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ from genpd.predictors.motion.measure import COARSE, Effort, Thumbnail, likeness,
 MAX_PAIRS = 8
 CONTEXT_FRAMES = 2 * MAX_PAIRS + 1  # enough at 30 FPS, where every second frame is used
 MIN_INTERVAL_S = 0.048  # between closer frames, motion is small beside the error of measuring it
+OUTAGE_S, OUTAGE_INTERVALS = 0.45, 3  # motion is not followed across a gap that is longer than both
 MIN_LIKENESS = 0.4  # consecutive frames of real drives score above 0.65, and unrelated ones below 0.2
 MAX_BRIGHTNESS_JUMP = 40.0  # grey levels
 MAX_SKIPPED = 1  # frames that match neither neighbour, such as a flash
@@ -31,15 +34,15 @@ class Track:
     def pairs(self) -> int:
         return len(self.frames) - 1
 
-    @property
+    @cached_property
     def intervals_s(self) -> np.ndarray:
         """The time between the frames of each pair."""
         return -np.diff([frame.time_s for frame in self.frames])
 
-    @property
+    @cached_property
     def step_s(self) -> float:
         """The usual interval, which is the motion predictors' unit of time."""
-        return float(np.median(self.intervals_s))
+        return float(median_low(self.intervals_s))
 
     def thumbnail(self, index: int) -> Thumbnail:
         return _thumbnail(self.history, self.frames[index])
@@ -55,7 +58,7 @@ class Track:
 
 def find_track(history: History) -> Track | None:
     """Follow the scene back from the newest frame. None means that there is no motion to continue."""
-    frames = _without_repeats(history, _thinned(history.frames[-CONTEXT_FRAMES:]))
+    frames = _without_repeats(history, _thinned(_since_outage(history.frames[-CONTEXT_FRAMES:])))
     kept, skipped = frames[:1], 0
     for older in frames[1:]:
         if _same_scene(history, kept[-1], older):
@@ -65,6 +68,12 @@ def find_track(history: History) -> Track | None:
     if len(kept) < 2 or _change(history, kept[0], kept[1]) == 0:
         return None
     return Track(history, kept)
+
+
+def _since_outage(frames: Sequence[Frame]) -> Sequence[Frame]:
+    intervals_s = np.diff([frame.time_s for frame in frames])
+    outages = np.flatnonzero(intervals_s > max(OUTAGE_S, OUTAGE_INTERVALS * intervals_s.min(initial=np.inf)))
+    return frames[outages[-1] + 1 :] if len(outages) else frames
 
 
 def _thinned(frames: Sequence[Frame]) -> list[Frame]:
