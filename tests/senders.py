@@ -102,7 +102,6 @@ class RtspCamera(Sender):
         super().__init__()
         self.port = free_port()
         self.url = f"rtsp://{USER}:{PASSWORD}@127.0.0.1:{self.port}/front"
-        self.plays = 0
 
     def _run(self):
         with socket.create_server(("127.0.0.1", self.port)) as listener:
@@ -111,7 +110,6 @@ class RtspCamera(Sender):
                 with suppress(OSError), listener.accept()[0] as client:
                     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     if self._agree(client):
-                        self.plays += 1
                         self._play(client)
 
     def _agree(self, client):

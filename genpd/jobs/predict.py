@@ -1,6 +1,5 @@
 """`genpd predict`: a recording as an operator would have seen it, with and without prediction."""
 
-import math
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -8,13 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from genpd.errors import InputError, PredictionError
 from genpd.live.comparison import Comparison, Errors, Pair
 from genpd.predictors import Predictor
 from genpd.progress import progress_bar
+from genpd.reporting.labels import LABEL_FULL_SIZE, STATE_COLOURS, TRUTH_COLOUR, Colour, labelled
 from genpd.size import Size
 from genpd.sources.drive import Drive, usual_step
 from genpd.sources.writer import write_video
@@ -24,10 +23,7 @@ from genpd.stream.inbox import SAME_TIME_S
 
 MAX_H264_SIDE = 16384
 PANELS = 3
-STATE_COLOURS = {"live": (23, 105, 47), "predicted": (21, 88, 184), "stale": (179, 38, 30)}
-TRUTH_COLOUR, TEXT_COLOUR = (50, 56, 62), (255, 255, 255)
-LABEL_FONT = cv2.FONT_HERSHEY_SIMPLEX
-LABEL_FULL_SIZE = Size(560, 640)  # the panel in which the font has its own size
+LABEL_WIDTH = 560  # the longest label, at the font's own size
 LEGIBLE_SCALE = 0.5
 
 
@@ -137,12 +133,6 @@ def _panel(name: str, shown: Shown, truth: np.ndarray) -> np.ndarray:
     return _labelled(shown.image, text, STATE_COLOURS[shown.state])
 
 
-def _labelled(image: np.ndarray, text: str, colour: tuple[int, int, int]) -> np.ndarray:
-    """Draw a label in the top left corner, in place."""
-    scale = min(image.shape[1] / LABEL_FULL_SIZE.width, max(LEGIBLE_SCALE, image.shape[0] / LABEL_FULL_SIZE.height))
-    thickness = math.ceil(1.5 * scale)
-    (width, height), _ = cv2.getTextSize(text, LABEL_FONT, scale, thickness)
-    margin = height // 2
-    cv2.rectangle(image, (0, 0), (width + 2 * margin, height + 2 * margin), colour, cv2.FILLED)
-    cv2.putText(image, text, (margin, height + margin), LABEL_FONT, scale, TEXT_COLOUR, thickness, cv2.LINE_AA)
-    return image
+def _labelled(image: np.ndarray, text: str, colour: Colour) -> np.ndarray:
+    height, width = image.shape[:2]
+    return labelled(image, text, colour, min(width / LABEL_WIDTH, max(LEGIBLE_SCALE, height / LABEL_FULL_SIZE.height)))

@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 
-from genpd.jobs.predict import STATE_COLOURS
+from genpd.reporting.labels import STATE_COLOURS
 from tests.footage import distance, moving_frames, save_video
 from tests.models import Linear
 
