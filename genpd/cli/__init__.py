@@ -1,6 +1,5 @@
 """The command line. Nothing here imports torch until a command runs, so `--help` answers at once."""
 
-import argparse
 import errno
 import re
 import sys
@@ -23,17 +22,22 @@ COMMANDS = {
 URL_WITH_SECRET = re.compile(r"(?<=rtsp://)\S*[@?=]\S*", re.IGNORECASE)  # a misplaced argument is quoted back
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 2 for a mistake in the input, 1 for another failure."""
+def build_parser() -> Parser:
+    """Return the parser of all commands."""
     parser = Parser(prog="genpd", description="Predictive display for teleoperation.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         summary = str(command.__doc__)
         command.add_arguments(subparsers.add_parser(name, help=summary, description=summary))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for a mistake in the input, 1 for another failure."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # for a user's own class; last, so that it shadows nothing
     try:
-        arguments: argparse.Namespace = parse(parser, sys.argv[1:] if argv is None else argv)
+        arguments = parse(build_parser(), sys.argv[1:] if argv is None else argv)
         return COMMANDS[arguments.command].run(arguments)
     except (InputError, PredictionError) as error:
         print("genpd:", URL_WITH_SECRET.sub("...", str(error)), file=sys.stderr)

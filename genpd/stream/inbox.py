@@ -5,6 +5,7 @@ from bisect import bisect
 
 import numpy as np
 
+from genpd.agents.detection import checked_image
 from genpd.errors import InputError
 from genpd.predictors import Frame
 from genpd.predictors.objects import AnnouncedObject
@@ -54,11 +55,7 @@ class Inbox:
 
 def checked_frame(image: np.ndarray, captured_at: float) -> Frame:
     """Validate a pushed picture, and copy it: cameras reuse their buffers."""
-    if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] == 3):
-        found = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
-        raise InputError(f"A frame must be a uint8 RGB array (H, W, 3), not {found}.")
-    Frame(image, 0).size.checked("The stream")
-    return Frame(np.array(image, order="C"), checked_time(captured_at))
+    return Frame(np.array(checked_image(image), order="C"), checked_time(captured_at))
 
 
 def checked_time(t_s: float) -> float:
