@@ -9,7 +9,7 @@ import numpy as np
 MAX_MASK_SIDE = 1024
 MAX_CROP_SIDE = 256
 SHRINK = 0.8
-QUALITIES = (75, 50, 30)
+QUALITIES = (60, 30)
 TYPICAL_PIXELS_PER_BYTE = 12  # more than this does not fit at a useful quality, so it is not tried
 RAW_DEFLATE = -15
 SHAPE = struct.Struct("<HH")

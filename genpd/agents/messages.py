@@ -15,9 +15,9 @@ MAX_LIFETIME_S = 60
 MAX_LABEL_BYTES = 32
 MAX_SPEED = 100  # pictures a second
 MASK_SHARE = 0.25  # of a message that also has a picture
-BOX_STEPS = 65535
+BOX_STEPS = 16384  # across the picture; a box may reach well outside it
 #: Magic, version, id, capture time, box, velocity, lifetime in ms, and the lengths of the label and the mask.
-HEADER = struct.Struct("<cBId4H4eHBH")
+HEADER = struct.Struct("<cBId4h4eHBH")
 CHECKSUM = struct.Struct("<I")
 
 

@@ -23,7 +23,9 @@ class NetworkDetector(Detector):
         tracker: `prompt` gives an id at first sight; `bytetrack` is Ultralytics' stock tracker.
     """
 
-    def __init__(self, side: int = 640, min_score: float = 0.5, tracker: Literal["prompt", "bytetrack"] = "prompt") -> None:
+    def __init__(
+        self, side: int = 640, min_score: float = 0.5, tracker: Literal["prompt", "bytetrack"] = "prompt"
+    ) -> None:
         if not MIN_INPUT_SIDE <= side <= MAX_INPUT_SIDE:
             raise InputError(f"--detector.side must be from {MIN_INPUT_SIDE} to {MAX_INPUT_SIDE}, not {side}.")
         if not 0 < min_score < 1:

@@ -1,12 +1,12 @@
 """The `--trigger.*` options."""
 
-import math
 from dataclasses import dataclass
 
 from genpd.agents.messages import MAX_LIFETIME_S, MAX_MESSAGE_BYTES, MIN_MESSAGE_BYTES
 from genpd.errors import InputError
 from genpd.size import MAX_FRAMES
 
+MAX_BUDGET_BYTES_PER_S = 10**9
 ROAD_USERS = ("person", "bicycle", "car", "motorcycle", "bus", "truck", "dog", "horse", "sheep", "cow")
 
 
@@ -34,17 +34,17 @@ class TriggerSettings:
     mask_only: bool = False
     message_bytes: int = 512
     budget_bytes_per_s: int = 6000
-    follow_s: float = 1.0
-    lifetime_s: float = 1.0
+    follow_s: float = 1.25
+    lifetime_s: float = 0.5
 
     def __post_init__(self) -> None:
         limits = {
             "history_frames": (1, MAX_FRAMES),
             "doubt_area_share": (0, 1),
             "message_bytes": (MIN_MESSAGE_BYTES, MAX_MESSAGE_BYTES),
-            "budget_bytes_per_s": (self.message_bytes, math.inf),
+            "budget_bytes_per_s": (self.message_bytes, MAX_BUDGET_BYTES_PER_S),
             "follow_s": (0, MAX_LIFETIME_S),
-            "lifetime_s": (0, MAX_LIFETIME_S),
+            "lifetime_s": (0.01, MAX_LIFETIME_S),
         }
         for name, (low, high) in limits.items():
             if not low <= (value := getattr(self, name)) <= high:
@@ -54,5 +54,9 @@ class TriggerSettings:
 DEFAULT_TRIGGER = TriggerSettings()
 #: Eq. 7 as written. Its budget is a full message in every frame at 60 FPS, so it holds nothing back.
 PAPER_TRIGGER = TriggerSettings(
-    gated=False, mask_only=True, message_bytes=MAX_MESSAGE_BYTES, budget_bytes_per_s=60 * MAX_MESSAGE_BYTES
+    gated=False,
+    mask_only=True,
+    lifetime_s=1.0,
+    message_bytes=MAX_MESSAGE_BYTES,
+    budget_bytes_per_s=60 * MAX_MESSAGE_BYTES,
 )

@@ -1,29 +1,49 @@
-"""The second agent: it watches the camera on the vehicle, and speaks only when something new appears."""
+"""The second agent: it watches the camera on the vehicle, and speaks only about what is new."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from genpd.agents.detection import Detection, Detector, detection_from_mask, merged_mask
-from genpd.agents.messages import encode_message
+from genpd.agents.detection import Detection, Detector
+from genpd.agents.messages import decode_message, encode_message
 from genpd.agents.novelty import Novelty
-from genpd.agents.settings import PAPER_TRIGGER, TriggerSettings
+from genpd.agents.settings import DEFAULT_TRIGGER, PAPER_TRIGGER, TriggerSettings
+from genpd.agents.sighting import Sighting
 from genpd.errors import InputError
 from genpd.predictors.objects import AnnouncedObject
-from genpd.size import Size
 
 __all__ = ["PAPER_TRIGGER", "Trigger", "TriggerSettings"]
+
+RESERVE_SHARE = 0.6  # of a second's budget, which a refresh leaves for newer objects
+RESERVE_RAMP_S = 0.6  # the age of an object from which it leaves all of that
+LOST_S = 0.12  # a detector may miss an object for this long before it is withdrawn
+RENEW_SHARE = 0.7  # of a message's lifetime, so that the next arrives before it ends
+FALSE_MISFIT = 2.0  # past this, no picture is better than the old one
+
+
+@dataclass
+class _Followed:
+    """A new object: when it appeared, when it was last detected, and the last message as the receiver decodes it."""
+
+    since_s: float
+    seen_s: float
+    sent: AnnouncedObject | None = None
 
 
 class Trigger:
     """Turns a camera's frames into messages for `PredictiveDisplay.announce`.
 
+    A new object is announced at once. It is then followed for a while: refreshed when the operator's picture of it has
+    gone wrong, and withdrawn when it is gone. If the budget runs short, the newest objects come first.
+
     Args:
-        detector: From `load_detector`; None if every call brings its own detections.
+        detector: From `load_detector`; None if every frame brings its own detections.
         settings: What counts as new, and what is sent.
     """
 
-    def __init__(self, detector: Detector | None = None, settings: TriggerSettings = TriggerSettings()) -> None:  # noqa: B008
+    def __init__(self, detector: Detector | None = None, settings: TriggerSettings = DEFAULT_TRIGGER) -> None:
         self.detector = detector
         self.settings = settings
         self.reset()
@@ -31,31 +51,97 @@ class Trigger:
     def reset(self) -> None:
         """Start another stream."""
         self._novelty = Novelty(self.settings)
+        self._followed: dict[int, _Followed] = {}
+        self._last: Sighting | None = None
+        self._allowance_bytes = float(self.settings.budget_bytes_per_s)
         if self.detector:
             self.detector.reset()
 
     def observe(
         self, image: np.ndarray, captured_at: float, detections: Sequence[Detection] | None = None
     ) -> list[bytes]:
-        """Return the messages to send about the next frame."""
+        """Take the camera's next frame, and return the messages to send, the most urgent first. Most often none.
+
+        Args:
+            image: uint8 RGB (H, W, 3), showing the same view as the display, at any resolution.
+            captured_at: Seconds, on the clock of the display's frames.
+            detections: The frame's tracked objects, if they are known already.
+        """
         if detections is None:
             if self.detector is None:
                 raise InputError("This trigger has no detector. Give it one from load_detector, or pass detections.")
             detections = self.detector.track(image)
-        size = Size(image.shape[1], image.shape[0])
-        new = self._novelty.update(detections, size)
-        if new and self.settings.mask_only:
-            new = [detection_from_mask(merged_mask(new, size), "", 1.0, new[0].id)]
-        objects = [
-            AnnouncedObject(
-                one.id,
-                one.label,
-                captured_at,
-                one.fractions(size),
-                one.mask * np.uint8(255),
-                None if self.settings.mask_only else image[one.region],
-                lifetime_s=self.settings.lifetime_s,
-            )
-            for one in new
-        ]
-        return [encode_message(one, self.settings.message_bytes) for one in objects]
+        now = Sighting(image, captured_at, detections)
+        earlier = self._advance(now)
+        for detection in self._novelty.update(list(now.objects.values()), now.size):
+            self._followed[detection.id] = _Followed(now.time_s, now.time_s)
+        if self.settings.mask_only:
+            return self._merged_mask(now)
+        messages = []
+        urgencies = {track: self._urgency(track, now) for track in self._followed}
+        for track in sorted(filter(urgencies.get, urgencies), key=lambda track: -urgencies[track]):
+            followed = self._followed[track]
+            age_share = min(1.0, (now.time_s - followed.since_s) / RESERVE_RAMP_S) if followed.sent else 0.0
+            if self._can_send(age_share * RESERVE_SHARE * self.settings.budget_bytes_per_s):
+                messages.append(self._send(self._announcement(track, now, earlier)))
+                (followed.sent,) = decode_message(messages[-1])
+        return messages
+
+    def _advance(self, now: Sighting) -> Sighting | None:
+        """Refill the budget, and forget objects that are done with. Returns the last frame, if it leads to this one."""
+        earlier, self._last = self._last, now
+        if earlier:
+            rate, elapsed_s = self.settings.budget_bytes_per_s, now.time_s - earlier.time_s
+            self._allowance_bytes = min(rate, self._allowance_bytes + rate * max(0.0, elapsed_s))
+            if elapsed_s < 0:  # the clock stepped back
+                self._followed.clear()
+        for track, followed in list(self._followed.items()):
+            if track in now.objects:
+                followed.seen_s = now.time_s
+            is_owed = followed.sent is None and track in now.objects
+            if not (is_owed or self._is_young(followed, now) or _is_drawn(followed.sent, now)):
+                del self._followed[track]
+        return earlier if earlier and now.follows(earlier) else None
+
+    def _urgency(self, track: int, now: Sighting) -> float:
+        """Return how much an object needs a message, or 0 if it needs none."""
+        followed = self._followed[track]
+        sent = followed.sent
+        if track not in now.objects:
+            return float(_is_drawn(sent, now) and now.time_s - followed.seen_s > LOST_S)
+        if sent is None:
+            return math.inf
+        misfit = now.misfit(sent) if _is_drawn(sent, now) else FALSE_MISFIT
+        if not self._is_young(followed, now):
+            return float(misfit > FALSE_MISFIT)
+        need = max(misfit, (now.time_s - sent.time_s) / (RENEW_SHARE * self.settings.lifetime_s))
+        return need / max(now.time_s - followed.since_s, LOST_S) if need > 1 else 0.0
+
+    def _announcement(self, track: int, now: Sighting, earlier: Sighting | None) -> AnnouncedObject:
+        followed = self._followed[track]
+        if followed.sent is None or (track in now.objects and self._is_young(followed, now)):
+            return now.portrait(track, earlier, self.settings.lifetime_s)
+        nothing = np.zeros((1, 1, 3), np.uint8)
+        return replace(followed.sent, time_s=now.time_s, mask=nothing[..., 0], crop=nothing, lifetime_s=0.0)
+
+    def _merged_mask(self, now: Sighting) -> list[bytes]:
+        tracks = [track for track in self._followed if track in now.objects]
+        if not (tracks and self._can_send(0)):
+            return []
+        self._followed.clear()
+        return [self._send(now.outline(tracks, self.settings.lifetime_s))]
+
+    def _is_young(self, followed: _Followed, now: Sighting) -> bool:
+        return now.time_s - followed.since_s <= self.settings.follow_s
+
+    def _can_send(self, reserve_bytes: float) -> bool:
+        return self._allowance_bytes - reserve_bytes >= self.settings.message_bytes
+
+    def _send(self, announced: AnnouncedObject) -> bytes:
+        message = encode_message(announced, self.settings.message_bytes)
+        self._allowance_bytes -= len(message)
+        return message
+
+
+def _is_drawn(sent: AnnouncedObject | None, now: Sighting) -> bool:
+    return sent is not None and now.time_s - sent.time_s < sent.lifetime_s

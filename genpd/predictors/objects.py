@@ -16,11 +16,11 @@ class AnnouncedObject:
         id: Its track. A later announcement with the same id replaces this one.
         label: Its class, such as "car"; empty if unknown.
         time_s: The capture time of the frame that it was cut from.
-        box: Left, top, right and bottom, as fractions of the picture.
+        box: Left, top, right and bottom, as fractions of the picture; it may reach outside.
         mask: uint8 coverage (h, w), 0 to 255, stretched over `box`.
         crop: uint8 RGB, stretched over `box`; None for a bare mask.
         velocity: How fast each edge of `box` moves, in fractions of the picture a second.
-        lifetime_s: How long after `time_s` it may be drawn.
+        lifetime_s: How long after `time_s` it may be drawn; 0 withdraws the object.
     """
 
     id: int
