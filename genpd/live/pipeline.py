@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from genpd.live.comparison import Comparison, Errors
@@ -14,6 +15,7 @@ from genpd.stream.executors import JOIN_TIMEOUT_S
 
 SCREEN_FPS = 30  # a slower feed is filled in to this rate
 SAME_RATE = 0.1
+RECENT_VIEWS = 8  # kept for true frames that come late
 
 
 class Pipeline:
@@ -34,6 +36,7 @@ class Pipeline:
         self._displays = Comparison(predictor, SCREEN_FPS, max_age_ms)
         self._newest: Captured | None = None
         self._score: tuple[float, Errors] | None = None
+        self._recent = deque[View](maxlen=RECENT_VIEWS)
         self._has_news = threading.Event()
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -65,20 +68,22 @@ class Pipeline:
             self._has_news.set()
 
     def _render(self, publish: Callable[[View], object]) -> None:
-        """Render for each true frame as it comes, so that it can be scored, and between them on a timer."""
+        """Render for the exact time of each true frame that comes promptly, and between them on a timer."""
         due_s, last = 0.0, None
         while not self._stop.is_set():
             self._has_news.wait(max(0.0, min(due_s, self.uplink.next_arrival_s()) - time.monotonic()))
             self._has_news.clear()
             newest, now = self._newest, time.monotonic()
-            is_fresh = newest is not None and newest is not last and now - newest.time_s < 1 / newest.fps
-            truth = newest if is_fresh else None
-            time_s = truth.time_s if truth else now
+            truth, last = None if newest is last else newest, newest
+            fresh_s = truth.time_s if truth and now - truth.time_s < 1 / SCREEN_FPS else None
+            time_s = now if fresh_s is None else fresh_s
             for frame in self.uplink.arrived(time_s):
                 self._push(frame)
-            if truth or now >= due_s:
-                publish(self._view(time_s, truth))
-                due_s, last = _next_tick_s(now, newest), newest
+            if fresh_s is not None or now >= due_s:
+                publish(self._view(time_s))
+                due_s = _next_tick_s(now, newest)
+            if truth:
+                self._compare_with(truth)
 
     def _push(self, frame: Captured) -> None:
         if not math.isclose(frame.fps, self._displays.fps, rel_tol=SAME_RATE):
@@ -86,12 +91,16 @@ class Pipeline:
             self._displays = Comparison(self._predictor, frame.fps, self._max_age_ms)
         self._displays.push(frame.pixels, frame.time_s)
 
-    def _view(self, time_s: float, truth: Captured | None) -> View:
-        pair = self._displays.render(time_s)
-        if truth and (errors := pair.errors(truth.pixels)):
-            self._score = time_s, errors
+    def _view(self, time_s: float) -> View:
         status = {"source": self.feed.name, "trouble": self.feed.trouble, **self.uplink.status()}
-        return View(pair, time_s, self._score, status)
+        self._recent.append(View(self._displays.render(time_s), time_s, self._score, status))
+        return self._recent[-1]
+
+    def _compare_with(self, truth: Captured) -> None:
+        """Score what was on screen when `truth` was captured."""
+        view = min(self._recent, key=lambda one: abs(one.time_s - truth.time_s))
+        if abs(view.time_s - truth.time_s) <= 1 / SCREEN_FPS and (errors := view.pair.errors(truth.pixels)):
+            self._score = truth.time_s, errors
 
 
 def _next_tick_s(now: float, newest: Captured | None) -> float:

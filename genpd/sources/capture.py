@@ -57,6 +57,7 @@ class CaptureFeed(Feed):
     def __init__(self, address: Address, size: Size | None = None) -> None:
         super().__init__(address.name, size)
         self.address = address
+        self.trouble = f"Waiting for a keyframe from {self.name}."
 
     def frames(self, stop: threading.Event) -> Iterator[Captured]:
         has_worked = False

@@ -74,6 +74,10 @@ def age_ms(panel):
     return float(value) * (1000 if unit == "s" else 1)
 
 
+def mean_error(page, name):
+    return float(page.inner_text(f"#{name}-error") or "nan")
+
+
 def frame_number(page):
     top = page.evaluate(SNAPSHOT)["delayed"]["top"]
     return number_of(np.reshape(top, (4, SIZE[0], 4))[..., :3])
@@ -91,7 +95,7 @@ def test_an_rtsp_camera_from_start_to_ctrl_c(page, tmp_path):
         expect(alert).to_be_empty()
         first = frame_number(page)
         wait_for(lambda: frame_number(page) > first + 20)
-        wait_for(lambda: float(page.inner_text("#predicted-error")) < float(page.inner_text("#delayed-error")))
+        wait_for(lambda: mean_error(page, "predicted") < mean_error(page, "delayed"))
         page.screenshot(path=tmp_path / "predicted.png")
 
         page.get_by_label("Added delay").fill("0")

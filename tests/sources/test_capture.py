@@ -41,7 +41,7 @@ def test_waits_for_a_stream_and_finds_it_again_at_another_size(kind, monkeypatch
     monkeypatch.setattr(capture, "OPEN_TIMEOUT_S", 2)
     monkeypatch.setattr(capture, "READ_TIMEOUT_S", 0.5)
     with kind() as sender, watching(sender.url) as (feed, frames):
-        assert "No video from" in wait_for(lambda: feed.trouble)
+        wait_for(lambda: "No video from" in feed.trouble)
         for size in (Size(192, 128), Size(96, 64)):
             sender.start(size)
             wait_for(lambda size=size: frames and frames[-1].pixels.shape[1::-1] == size and not feed.trouble)
