@@ -52,7 +52,7 @@ def _oscillation(rng: Generator, count: int, period_steps: float, damping: float
     return path[run_in:] / np.diff(path).std()
 
 
-def _smooth_noise(rng: Generator, size: Size, blobs: int) -> np.ndarray:
+def _smooth_noise(rng: Generator, size: Size, blobs: int | np.integer) -> np.ndarray:
     return cv2.resize(rng.standard_normal((blobs, blobs), np.float32), size, interpolation=cv2.INTER_CUBIC)
 
 
@@ -146,7 +146,7 @@ def _recorded(frames: np.ndarray, rng: Generator) -> np.ndarray:
         if flattening_levels:
             detail = frame - cv2.blur(frame, (7, 7))
             frame -= detail / (1 + np.square(cv2.blur(np.abs(detail), (5, 5)) * (3 / flattening_levels)))
-        frame += noise[rng.integers(len(frame)) :][: len(frame)]
+        frame = frame + noise[rng.integers(len(frame)) :][: len(frame)]
         encoded = cv2.imencode(".jpg", cv2.convertScaleAbs(frame.clip(0)), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-        recorded.append(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE))
+        recorded.append(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE)))
     return np.stack(recorded)

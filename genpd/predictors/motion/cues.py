@@ -54,15 +54,20 @@ def gather_cues(track: Track) -> Cues:
 
     cells = np.stack([track.thumbnail(index).cells for index in range(track.pairs + 1)]) / 255
     newer, older = track.thumbnail(0).grey, track.thumbnail(1).grey
-    mismatches = [mismatch(newer, warp(older, velocities[i] * track.steps_in(0))) for i in (0, 1, 2, 3, 5)]
+    tested = *velocities[:3], in_place[0], in_place[-1]
+    mismatches = [mismatch(newer, warp(older, velocity * track.steps_in(0))) for velocity in tested]
     restlessness = np.abs(cells[1:, ..., 1] - cells[0, ..., 1]).mean(axis=0) * 255
     levels = np.log1p(np.stack([*texture, *mismatches, mismatch(newer, older), restlessness])) - 1.5
     extras = [cells[0, ..., 1] * 2 - 1, np.full_like(strength, 1 / track.pairs)]
 
     lighting = cv2.GaussianBlur(cells[0], (0, 0), LIGHTING_CELLS)
     layers = [cells[0], lighting, cells.mean(axis=0), cells[0] * _exposure_drift(track)]
-    parts = np.moveaxis(velocities, -1, 1), np.concatenate([levels, extras]), shake.T, np.moveaxis(layers, -1, 1)
+    parts = _planar(velocities), np.concatenate([levels, extras]), shake.T, _planar(layers)
     return Cues(*(torch.from_numpy(np.ascontiguousarray(part, np.float32))[None] for part in parts))
+
+
+def _planar(images: list[np.ndarray]) -> np.ndarray:
+    return np.stack(images).transpose(0, 3, 1, 2)
 
 
 def _texture(grey: np.ndarray) -> np.ndarray:

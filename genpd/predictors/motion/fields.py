@@ -25,7 +25,7 @@ def resize(image: np.ndarray, size: Size) -> np.ndarray:
 
 def resize_flow(flow: np.ndarray, size: Size) -> np.ndarray:
     """Move a flow (h, w, 2) in its own pixels to a grid of `size`, in that grid's pixels."""
-    return resize(cv2.multiply(flow, (size.width / flow.shape[1], size.height / flow.shape[0])), size)  # type: ignore[call-overload]
+    return resize(cv2.multiply(flow, (size.width / flow.shape[1], size.height / flow.shape[0])), size)
 
 
 @lru_cache(maxsize=8)
@@ -41,4 +41,4 @@ def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_LIN
     size = size_of(image)
     sources = resize_flow(flow, size)
     sources += pixel_grid(size)
-    return cv2.remap(image, sources, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, sources, None, interpolation, borderMode=cv2.BORDER_REPLICATE)

@@ -58,6 +58,7 @@ def _velocity(track: Track) -> np.ndarray:
 def _trust(track: Track) -> np.ndarray:
     """Return how far to believe that each cell moves: (h, w), 0 to 1. It keeps bonnets and overlays in place."""
     newer, older = track.thumbnail(0).grey, track.thumbnail(1).grey
+    older = cv2.addWeighted(older, 1, older, 0, cv2.mean(newer)[0] - cv2.mean(older)[0])  # cancels a flicker
     moved, still = (
         cv2.GaussianBlur(mismatch(newer, guess), (0, 0), TRUST_BLUR_CELLS) + TRUST_FLOOR_LEVELS
         for guess in (warp(older, track.flow(0, FINE)), older)

@@ -14,7 +14,7 @@ from genpd.predictors.history import Frame, History
 from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
 from genpd.predictors.persistence import HeldFrame
 
-# Motion is followed at full speed for this many steps, then eases to a halt over about as many again as EASING_STEPS.
+# Motion is followed at full speed for this many steps, then eases to a halt over so many more.
 FULL_SPEED_STEPS, EASING_STEPS = 8.0, 8.0
 
 

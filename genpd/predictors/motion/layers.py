@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from genpd.predictors.motion.track import MAX_PAIRS
 
-Layer = TypeVar("Layer", nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
+CALM_CELLS = 0.003  # per step; shake below this is noise of measurement
+Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
 
 
 def zeroed(layer: Layer) -> Layer:
@@ -105,7 +106,7 @@ class ShakeFilter(nn.Module):
         size = changes.square().mean(-1, keepdim=True).sqrt() + 1e-4
         shape = torch.cat([torch.asinh(whole / size) / 2, changes / size], -1)
         axis = shake.new_tensor([[-1.0], [1.0]]).expand_as(size)
-        setting = torch.cat([axis, (size + 0.003).log() / 2 + 1, torch.asinh(4 * whole.abs())], -1)
+        setting = torch.cat([axis, (size + CALM_CELLS).log() / 2 + 1, torch.asinh(4 * whole.abs())], -1)
         plus, minus = self.filter(torch.stack([torch.cat([sign * shape, setting], -1) for sign in (1, -1)])).float()
         velocities = ((plus - minus) * size + (self.linear * shake[:, :, None]).sum(-1)) * self.LEARNED_GAIN
         return velocities[..., 0], functional.pad(velocities[..., 1:].cumsum(-1), (1, 0))

@@ -7,11 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from genpd.predictors.motion.cues import EVIDENCE, VELOCITIES, Cues
-from genpd.predictors.motion.layers import ShakeFilter, UNet, at_half_size, zeroed
+from genpd.predictors.motion.layers import CALM_CELLS, ShakeFilter, UNet, at_half_size, zeroed
 from genpd.predictors.motion.transport import coordinates, follow, sample, splat
 
 STARTING_MIX = (0.45, 0.35, 0.0, 0.1, 0.0, 0.0, 0.1, 0.0, 0.0)  # of `Cues.velocities`, before any training
 FEATURES, CARRIED = 8, 2  # channels handed from the planner to the painter: in place, and riding on objects
+PAINTER_OUTPUTS = {  # and their channels
+    "travels": 1,  # take the travelling flow rather than the streaming one
+    "gain": 1,  # lengthen the flow
+    "nudge": 2,  # add to it
+    "fade": 1,  # weaken detail finer than a cell
+    "haze": 1,  # weaken coarser detail
+    "settles": 1,  # lean towards what this place has looked like through the track
+    "light_stays": 1,  # leave lighting with the camera, as headlights and vignetting do
+    "drifts": 1,  # continue the change in exposure
+}
 SLOW_CELLS = 0.03  # per step; keeps ratios of speeds finite
 STILL_CELLS, NEARBY_CELLS = 0.01, 17  # where nothing nearby moves this fast, the picture keeps its tones
 CHANGE_PER_STEP = 1 / 8
@@ -68,42 +78,28 @@ class MotionNetwork(nn.Module):
         self.mixes = zeroed(nn.Conv2d(24, 4 * (VELOCITIES + 2), 1))
         self.roles = nn.Conv2d(24, 2 + FEATURES + CARRIED, 1)
         self.shake = ShakeFilter()
-        self.painter = at_half_size(FEATURES + CARRIED + 12, width=32, outputs=9)
+        self.painter = at_half_size(FEATURES + CARRIED + 12, width=32, outputs=sum(PAINTER_OUTPUTS.values()))
 
     def plan(self, cues: Cues) -> Plan:
-        velocities = cues.velocities
-        newest = velocities[:, 0]
-        local_speed = newest.abs().sum(1, keepdim=True)
+        local_speed = cues.velocities[:, 0].abs().sum(1, keepdim=True)
         speed = local_speed.mean((2, 3), keepdim=True)
-        unit = speed + SLOW_CELLS
-        disagreement = (velocities[:, 1:] - newest[:, None]).flatten(1, 2) * (4 / (local_speed + unit))
-        place = coordinates(newest) / newest.new_tensor(newest.shape[:1:-1])[:, None, None] * 2 - 1
-        inputs = [
-            _compressed(newest / unit),
-            _compressed(disagreement),
-            cues.evidence,
-            (local_speed + SLOW_CELLS).log() / 2,
-            unit.log().expand_as(local_speed) / 2,
-            ((cues.shake[..., 1:].abs().mean(-1) + 0.003).log() / 2 + 1)[..., None, None].expand_as(newest),
-            place.expand_as(newest),
-        ]
-        hidden = self.planner(torch.cat(inputs, 1))
+        hidden = self.planner(_planner_inputs(cues, local_speed, speed))
         mixes = self.mixes(hidden).float().contiguous().unflatten(1, (4, -1))
         priority, shaken, features = self.roles(hidden).float().contiguous().split([1, 1, FEATURES + CARRIED], 1)
         shaken = torch.sigmoid(shaken + 2)
         drift, shake = self.shake(cues.shake)
 
-        start = (velocities * newest.new_tensor(STARTING_MIX)[:, None, None, None]).sum(1)
-        options = [start / 2, *(velocities[:, 1:] - newest[:, None]).unbind(1)]
-        fields = mixes[:, :, VELOCITIES:] * (speed[:, None] / 4)
-        for weight, option in zip(mixes.unbind(2), options, strict=False):
-            fields = torch.addcmul(fields, weight[:, :, None], option[:, None])
-        start = start + shaken * drift[..., None, None]
+        measured = (cues.velocities * speed.new_tensor(STARTING_MIX)[:, None, None, None]).sum(1)
+        corrections = mixes[:, :, VELOCITIES:] * (speed[:, None] / 4)
+        options = [measured / 2, *(cues.velocities[:, 1:] - cues.velocities[:, :1]).unbind(1)]
+        for weight, option in zip(mixes[:, :, :VELOCITIES].unbind(2), options, strict=True):
+            corrections = torch.addcmul(corrections, weight[:, :, None], option[:, None])
+        steady = measured + shaken * drift[..., None, None]
         streaming, travelling = (
-            torch.cat([start + now, change * CHANGE_PER_STEP], 1)
-            for now, change in (fields.unbind(1)[i : i + 2] for i in (0, 2))
+            torch.cat([steady + pair[:, 0], pair[:, 1] * CHANGE_PER_STEP], 1) for pair in corrections.split(2, 1)
         )
-        priority = (MAX_PRIORITY * torch.tanh((priority + (local_speed / unit).log1p()) / 2)).exp()
+        faster = (local_speed / (speed + SLOW_CELLS)).log1p()  # what moves faster is usually nearer
+        priority = (MAX_PRIORITY * torch.tanh((priority + faster) / 2)).exp()
         return Plan(streaming, travelling, priority, shake, shaken, features, _lively(local_speed), speed, cues.layers)
 
     def paint(self, plan: Plan, steps: Tensor) -> Strokes:
@@ -111,34 +107,64 @@ class MotionNetwork(nn.Module):
         plan = Plan(*(part[:, None].expand(-1, steps.shape[1], *part.shape[1:]).flatten(0, 1) for part in plan))
         ahead = steps.reshape(-1, 1, 1, 1)
         streamed = follow(plan.streaming, ahead)
-        path = ahead * torch.addcmul(plan.travelling[:, :2], plan.travelling[:, 2:], ahead / 2)
-        cargo = torch.cat([path, plan.features[:, FEATURES:], torch.ones_like(plan.priority)], 1) * plan.priority
-        arrived, carried, weight = splat(cargo, -path).split([2, CARRIED, 1], 1)
-        share = 1 / (weight + 0.01)
-        detour = (arrived - streamed * weight) * share
-
-        reach = plan.speed * ahead
-        unit = reach + SLOW_CELLS
-        distance = streamed.abs().sum(1, keepdim=True)
-        source = coordinates(streamed) + streamed
-        beyond = torch.maximum(-source, source - (source.new_tensor(source.shape[:1:-1]) - 1)[:, None, None])
-        inputs = [
-            plan.features[:, : FEATURES // 2],
-            sample(plan.features[:, FEATURES // 2 : FEATURES], streamed.detach()),
-            carried * share,
-            _compressed(
-                torch.cat([streamed / unit, 2 * detour / (distance + unit), detour, beyond.relu()], 1).detach()
-            ),
-            (torch.cat([weight, distance, unit.expand_as(weight)], 1).detach() + 0.05).log() / 3,
-            (ahead / 4 - 1).clamp(max=1.5).expand_as(weight),
-        ]
-        outputs = self.painter(torch.cat(inputs, 1)).float().contiguous()
-        travels, gain, nudge, tones = outputs.split([1, 1, 2, 5], 1)
-        flow = torch.addcmul(streamed, detour, torch.sigmoid(2 * travels - 1)) * (1 + gain / 4) + nudge * (reach / 4)
+        travel = _travel(plan, ahead, streamed)
+        outputs = self.painter(_painter_inputs(plan, ahead, streamed.detach(), travel)).float().contiguous()
+        travels, gain, nudge, *tones = outputs.split(list(PAINTER_OUTPUTS.values()), 1)
+        flow = torch.addcmul(streamed, travel.detour, torch.sigmoid(2 * travels - 1))
+        flow = flow * (1 + gain / 4) + nudge * (plan.speed * ahead / 4)
         flow = flow + plan.shaken * ShakeFilter.after(plan.shake, steps.flatten())[..., None, None]
+        return Strokes(flow, *_toning(plan, flow.detach(), torch.cat(tones, 1), ahead))
 
-        active = plan.lively * ahead.clamp(max=1)
-        return Strokes(flow, *_toning(plan.layers, flow.detach(), tones, ahead, active))
+
+class _Travel(NamedTuple):
+    """What arrives at each future cell: its flow less the streamed one, its features, and its total priority."""
+
+    detour: Tensor
+    features: Tensor
+    weight: Tensor
+
+
+def _travel(plan: Plan, ahead: Tensor, streamed: Tensor) -> _Travel:
+    path = ahead * torch.addcmul(plan.travelling[:, :2], plan.travelling[:, 2:], ahead / 2)
+    cargo = torch.cat([path, plan.features[:, FEATURES:], torch.ones_like(plan.priority)], 1) * plan.priority
+    paths, features, weight = splat(cargo, -path).split([2, CARRIED, 1], 1)
+    share = 1 / (weight + 0.01)  # where nothing arrives, there is no detour
+    return _Travel((paths - streamed * weight) * share, features * share, weight)
+
+
+def _planner_inputs(cues: Cues, local_speed: Tensor, speed: Tensor) -> Tensor:
+    """Bring the cues to a size of about 1. Motion is given relative to the track's own speed."""
+    newest, unit = cues.velocities[:, 0], speed + SLOW_CELLS
+    disagreement = (cues.velocities[:, 1:] - newest[:, None]).flatten(1, 2) * (4 / (local_speed + unit))
+    unrest = (cues.shake[..., 1:].abs().mean(-1) + CALM_CELLS).log() / 2 + 1
+    place = coordinates(newest) / newest.new_tensor(newest.shape[:1:-1])[:, None, None] * 2 - 1
+    inputs = [
+        _compressed(newest / unit),
+        _compressed(disagreement),
+        cues.evidence,
+        (local_speed + SLOW_CELLS).log() / 2,
+        unit.log().expand_as(local_speed) / 2,
+        unrest[..., None, None].expand_as(newest),
+        place.expand_as(newest),
+    ]
+    return torch.cat(inputs, 1)
+
+
+def _painter_inputs(plan: Plan, ahead: Tensor, streamed: Tensor, travel: _Travel) -> Tensor:
+    unit = (plan.speed * ahead + SLOW_CELLS).expand_as(travel.weight)
+    distance = streamed.abs().sum(1, keepdim=True)
+    source = coordinates(streamed) + streamed
+    beyond_edge = torch.maximum(-source, source - (source.new_tensor(source.shape[:1:-1]) - 1)[:, None, None]).relu()
+    motion = torch.cat([streamed / unit, 2 * travel.detour / (distance + unit), travel.detour, beyond_edge], 1)
+    inputs = [
+        plan.features[:, : FEATURES // 2],
+        sample(plan.features[:, FEATURES // 2 : FEATURES], streamed),
+        travel.features,
+        _compressed(motion.detach()),
+        (torch.cat([travel.weight, distance, unit], 1).detach() + 0.05).log() / 3,
+        (ahead / 4 - 1).clamp(max=1.5).expand_as(unit),
+    ]
+    return torch.cat(inputs, 1)
 
 
 def _lively(speed: Tensor) -> Tensor:
@@ -147,8 +173,9 @@ def _lively(speed: Tensor) -> Tensor:
     return (speed / STILL_CELLS - 1).clamp(0, 1)
 
 
-def _toning(layers: Tensor, flow: Tensor, tones: Tensor, ahead: Tensor, active: Tensor) -> tuple[Tensor, Tensor]:
+def _toning(plan: Plan, flow: Tensor, tones: Tensor, ahead: Tensor) -> tuple[Tensor, Tensor]:
     """Return the strength and the wash: the coarse corrections that a warp cannot make."""
+    layers, active = plan.layers, plan.lively * ahead.clamp(max=1)
     picture, lighting, _, drift = sample(layers.flatten(1, 2), flow).unflatten(1, layers.shape[1:3]).unbind(1)
     fade, haze, settles, light_stays, drifts = torch.sigmoid(2 * tones - 2).split(1, 1)
     fade = MAX_FADE * fade

@@ -42,7 +42,7 @@ def follow(velocity_and_change: Tensor, steps: Tensor) -> Tensor:
 def splat(values: Tensor, forward: Tensor) -> Tensor:
     """Add each pixel's values to the four pixels around where `forward` takes it. What leaves the grid is lost."""
     count, channels, height, width = values.shape
-    x, y = (coordinates(forward) + forward).flatten(2).unbind(1)
+    x, y = (coordinates(forward) + forward.nan_to_num()).flatten(2).unbind(1)
     x, y = x.clamp(-1, width) + 1, y.clamp(-1, height) + 1  # onto a canvas whose margin takes the losses
     left, top = x.detach().floor(), y.detach().floor()
     right_share, lower_share = x - left, y - top
