@@ -110,7 +110,7 @@ class ClipScorer:
         if (moment.index + 1) % SEGMENT_FRAMES == 0 or moment.is_last:
             self._write_segment()
         if moment.is_last:
-            self._finish(is_judged=step.judge is not None)
+            self._finish()
 
     def _follow_objects(self, moment: Moment, step: Step, screens: Mapping[Any, Screen]) -> np.ndarray | None:
         """Record the events that this frame settles, and return the mask of the objects that are still new."""
@@ -148,14 +148,14 @@ class ClipScorer:
         self._rows.clear()
         self._pictures.clear()
 
-    def _finish(self, is_judged: bool) -> None:
+    def _finish(self) -> None:
         window, films, self.films = self.window, self.films, {}
         for film in films.values():
             film.finish()
         figures = dict(self._figures) | {"seconds": self._figures["seconds"] / len(self._takes)}
         clip = {"drive_id": window.drive.identity, "frames": len(window.indices), "fps": window.fps}
         for episode, take in self._takes.items():
-            record = {"take": take, **episode.key, "trace_id": episode.trace.identity, **clip, "is_judged": is_judged}
+            record = {"take": take, **episode.key, "trace_id": episode.trace.identity, **clip}
             self.run.append("episode", record | figures)  # last, so that it implies the rows and the pictures
 
 

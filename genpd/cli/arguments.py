@@ -66,10 +66,17 @@ def _with_experiment(argv: list[str]) -> list[str]:
     given = {word.partition("=")[0] for word in argv}
     preset = read_preset("experiment", name)
     command = preset.pop("command", argv[0])
+    # An experiment's `model.steps` is meant for its own model, and goes when another is chosen.
+    chosen = {word.rpartition("=")[2] for word in argv}
+    replaced = tuple(
+        f"{key}."
+        for key, value in preset.items()
+        if f"--{key}" in given and chosen.isdisjoint(map(str, value if isinstance(value, list) else [value]))
+    )
     words = []
     for key, value in preset.items():
         flag = f"--{key}" if "." in str(key) else f"--{key}".replace("_", "-")
-        if flag in given or value is None:
+        if flag in given or value is None or str(key).startswith(replaced):
             continue
         if DOTTED.fullmatch(flag):
             words.append(f"{flag}={value if isinstance(value, str) else json.dumps(value, default=str)}")

@@ -6,7 +6,9 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's flags."""
-    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="folders that evaluate wrote")
+    parser.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="folders that evaluate, or simulate, wrote"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="where the merged tables and page go")
 
 

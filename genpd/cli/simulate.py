@@ -16,7 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--trace", nargs="+", action=Gather, default=["fading_5g"], metavar="T", help=trace_help)
     strategy_help = "hold, predict, agents, adaptive, adaptive_predict (together the default), agents_paper"
     add("--strategy", nargs="+", action=Gather, default=[], metavar="S", help=strategy_help)
-    add("--detector", metavar="NAME", help="yolo or detr (default: the true masks of the built-in scenes)")
+    add(
+        "--detector",
+        default="masks",
+        metavar="NAME",
+        help="yolo, detr, or masks (the built-in scenes' true ones; the default)",
+    )
     compute_help = "what computation costs: measured (the default), or a table with which a run repeats exactly"
     add("--compute", choices=("measured", "paper", "free"), default="measured", help=compute_help)
     offsets_help = f"how many places in each trace a clip is run at (default: {DEFAULT_OFFSETS})"
@@ -37,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
-    from genpd.jobs.simulate import Scenario, Simulation
+    from genpd.jobs.scenario import Scenario
+    from genpd.jobs.simulate import Simulation
 
     flags = ("detector", "compute", "offsets", "clips", "clip_seconds", "max_age_ms", "metrics", "save_videos")
     scenario = Scenario(arguments.trace, arguments.strategy, **{name: getattr(arguments, name) for name in flags})

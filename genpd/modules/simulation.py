@@ -109,7 +109,8 @@ class AgentPipeline(LightningModule):
 
         self._charged = {episode: lockstep(episode, plan.compute) for episode in moment.episodes}
         self._free = {episode: lockstep(episode, FREE) for episode in moment.episodes if is_paper_gap(episode.trace)}
-        self._link = replace(plan.link, codec=plan.link.codec or ("fixed" if self._free else "jpeg"))
+        codec = plan.link.codec_on(moment.episodes[0].trace)  # paper_gap has clips of its own, so one fits all
+        self._link = replace(plan.link, codec=codec)
         self._lookout = Lookout(self._detector, plan.triggers)
 
     def _load(self, moment: Moment) -> Rig:

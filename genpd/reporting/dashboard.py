@@ -30,6 +30,15 @@ def build_dashboard(entity: str, project: str) -> Any:
             table("summary"),
         ],
         "Rollouts": [panels.MediaBrowser(media_keys=["rollouts"]), panels.MediaBrowser(media_keys=["strips"])],
+        "Outages": [
+            *bars("mad", "srt_mean_ms", "srt_median_ms", "age_p95_ms", "frozen_s", "uplink_mbps"),
+            curve("Error on screen", "timeline/time_s", "timeline/mad"),
+            curve("Link rate", "timeline/time_s", "timeline/link_mbps"),
+            curve("Transmission time", "timeline/time_s", "timeline/transmit_ms"),
+            table("bands"),
+            table("events"),
+            panels.MediaBrowser(media_keys=["side_by_side"]),
+        ],
         "Training": [curve("Loss", "step", "loss"), curve("Validation MAD", "step", "val_mad", "stale_mad")],
     }
     return workspaces.Workspace(

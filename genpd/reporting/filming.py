@@ -14,6 +14,7 @@ from PIL import Image
 
 from genpd.datamodules.simulation import Episode
 from genpd.files import replacing
+from genpd.metrics.recovery import RECOVERED_S
 from genpd.reporting.labels import LABEL_FONT, STATE_COLOURS, TEXT_COLOUR, TRUTH_COLOUR, labelled
 from genpd.reporting.samples import file_name
 from genpd.sources.writer import video_writer
@@ -97,7 +98,8 @@ class Film:
         for append in videos:
             append(frame)
         areas = [int(np.count_nonzero(missing.get(name, 0))) for name in screens]
-        self._note_for_strip(tiles, max(areas) - min(areas))
+        is_outage = max(screen.shown.age_s for screen in screens.values()) > RECOVERED_S
+        self._note_for_strip(tiles, max(areas) - min(areas) if is_outage else 0)
 
     def finish(self) -> None:
         self._files.close()
@@ -110,7 +112,7 @@ class Film:
         self._files.__exit__(GeneratorExit, GeneratorExit(), None)
 
     def _note_for_strip(self, tiles: list[np.ndarray], disagreement_px: int) -> None:
-        """Keep the stretch in which the screens disagree most about new objects."""
+        """Keep the stretch of an outage in which the screens disagree most about new objects."""
         self._recent.append((disagreement_px, np.vstack(tiles)))
         score = sum(pixels for pixels, _ in self._recent)
         if score > self._strip[0] or self._index < STRIP_FRAMES:

@@ -40,6 +40,7 @@ OUTPUTS = (
     "frames.csv",
     "events.csv",
     "bands.csv",
+    "segments.csv",
     "delay.csv",
     "steps.csv",
     "journal",

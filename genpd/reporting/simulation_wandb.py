@@ -1,6 +1,7 @@
 """Logging a simulation to Weights & Biases."""
 
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import wandb
@@ -20,22 +21,28 @@ def log_simulation(outages: Outages, run: RunFolder) -> None:
     samples = {sample.episode["trace"]: sample for sample in samples_of(outages)}
     followed = {episode["trace"]: episode for episode in outages.sources[0].episodes.values()}
     followed |= {trace: sample.episode for trace, sample in samples.items()}
+    in_followed = (row for row in outages.frames() if episode_of(row) == episode_of(followed[row["trace"]]))
+    frames, events = _grouped(in_followed, MAX_CURVE_POINTS), _grouped(outages.events(), wandb.Table.MAX_ROWS)
     for summary in outages.summary:
         trace, strategy = key = summary["trace"], summary["strategy"]
-
-        def is_own(row: Row, key: tuple[str, str] = key) -> bool:
-            return (row["trace"], row["strategy"]) == key
-
         config = outages.cards[0]["config"] | {"trace": trace, "strategy": strategy}
         with wandb_run(run, f"{strategy} {trace}", config) as logger:
-            frames = (row for row in filter(is_own, outages.frames()) if episode_of(row) == episode_of(followed[trace]))
-            points = [{f"timeline/{name}": row[name] for name in CURVES} for row in islice(frames, MAX_CURVE_POINTS)]
+            points = [{f"timeline/{name}": row[name] for name in CURVES} for row in frames[key]]
             log_curve(logger, "timeline/time_s", points)
             media: dict[str, Any] = {"summary": table_of([summary])}
-            media["bands"] = table_of(list(filter(is_own, outages.bands(trace))))
-            if events := list(islice(filter(is_own, outages.events()), wandb.Table.MAX_ROWS)):
-                media["events"] = table_of(events)
+            media["bands"] = table_of([row for row in outages.bands(trace) if row["strategy"] == strategy])
+            if events[key]:
+                media["events"] = table_of(events[key])
             if (sample := samples.get(trace)) and strategy == outages.strategies[0]:  # it shows every strategy
                 media["side_by_side"] = wandb.Video(str(sample.video), sample.title, format="mp4")
                 media["strips"] = [wandb.Image(str(sample.strip), caption=sample.title)]
             logger.log({name: value for name, value in summary.items() if isinstance(value, int | float)} | media)
+
+
+def _grouped(rows: Iterable[Row], limit: int) -> dict[tuple[str, str], list[Row]]:
+    """Return the first `limit` rows of each trace and strategy."""
+    groups = defaultdict[tuple[str, str], list[Row]](list)
+    for row in rows:
+        if len(group := groups[row["trace"], row["strategy"]]) < limit:
+            group.append(row)
+    return groups

@@ -13,7 +13,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from genpd.size import Size
 
 #: x264 raises this to one frame's worth. With a larger buffer, a new rate takes several frames to act.
-VBV_BUFFER_BITS = 20_000
+VBV_BUFFER_BITS = 4000
 X264_OPTIONS = {"preset": "veryfast", "tune": "zerolatency", "x264-params": "keyint=infinite:scenecut=0:threads=1"}
 #: The default conversion truncates, which alone darkens the picture by a grey level.
 EXACT_COLOUR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT

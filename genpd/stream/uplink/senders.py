@@ -1,6 +1,5 @@
 """What the vehicle sends of its camera's frames."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal, Protocol
@@ -11,7 +10,8 @@ from genpd.errors import InputError
 from genpd.size import Size
 from genpd.stream.uplink.codecs import H264, CodedFrame, decode_jpeg, encode_jpeg, round_trip
 from genpd.stream.uplink.link import BASE_DELAY_MS, Link
-from genpd.stream.uplink.trace import BIN_S, OUTAGE_MBPS
+from genpd.stream.uplink.trace import BIN_S, OUTAGE_MBPS, Trace
+from genpd.stream.uplink.trace_sources import is_paper_gap
 
 PAPER_FPS = 20.0
 PAPER_FRAME_BYTES = 100 * 1024
@@ -44,6 +44,9 @@ class LinkSettings:
         for name, low, high in (("delay_ms", 0, 60_000), ("quality", 1, 100), ("frame_bytes", 1, 10**9)):
             if not low <= (value := getattr(self, name)) <= high:
                 raise InputError(f"--link.{name} must be from {low} to {high:,}, not {value}.")
+
+    def codec_on(self, trace: Trace) -> Literal["jpeg", "fixed"]:
+        return self.codec or ("fixed" if is_paper_gap(trace) else "jpeg")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +108,7 @@ class AdaptiveSender:
         self.link = link
         self.interval_s = 1 / fps
         self.codec = H264(size, fps, max(MIN_VIDEO_BPS, round(MAX_BITS_PER_PIXEL * size.width * size.height * fps)))
-        self._seen_bps = math.inf
+        self._seen_bps = 1e6 * link.mean_mbps(-BIN_S, 0)  # the vehicle was already sending before the clip began
         self._carried_bytes = self._busy_s = 0.0
 
     def code(self, capture: Capture, is_encoding: bool) -> CodedFrame | None:
@@ -116,5 +119,6 @@ class AdaptiveSender:
         is_behind = 8 * link.backlog_bytes > LINK_SHARE * self.interval_s * self._seen_bps
         if is_encoding or link.has_waiting_frame or is_behind:
             return None
-        self.codec.set_rate(max(MIN_VIDEO_BPS, LINK_SHARE * self._seen_bps))
+        if capture.index >= CONDITIONING_FRAMES:
+            self.codec.set_rate(max(MIN_VIDEO_BPS, LINK_SHARE * self._seen_bps))
         return round_trip(capture.image, self.codec.encode, self.codec.decode)

@@ -46,6 +46,8 @@ def read_columns(text: str, settings: TraceSettings) -> tuple[Cells, Cells, str]
         header_line, header = max(head, key=lambda row: likeness(row[1], settings))
         if not likeness(header, settings)[0]:
             header_line, header = 0, [f"column {number}" for number in range(1, len(header) + 1)]
+        if separator == " " and header[0] == "#":
+            del header[0]  # a comment's mark, which is no column
         header = [" ".join(heading.lstrip("#").split()) for heading in header]
         return *_collect(_rows(text, separator), header_line, header, settings), separator
     except csv.Error as error:
@@ -75,7 +77,7 @@ def _collect(
     times, rates = Cells(header[time_index], lines), Cells(header[rate_index], lines)
     width = len(header)
     for line, row in rows:
-        if line <= header_line or len(row) <= rate_index or row[0].startswith("# "):
+        if line <= header_line or len(row) <= rate_index or row[0].partition(" ")[0] == "#":
             continue
         rate = row[rate_index].strip()
         if rate.lower() in NO_SAMPLE or rate == rates.heading:
