@@ -12,7 +12,7 @@ from genpd.agents.detection import UNTRACKED, Detection
 from genpd.agents.network_detector import MAX_OVERLAP, NetworkDetector
 from genpd.agents.weights import load_network, options_of
 
-IMAGENET_MEAN, IMAGENET_STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+IMAGENET_MEAN, IMAGENET_STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 class Detr(NetworkDetector):

@@ -9,7 +9,8 @@ from genpd.size import Size
 
 DOUBT_LEFT_PER_FRAME = 0.7
 DOUBT_LEFT_AT_EDGE = 0.1  # that is where road users come in
-EDGE_SHARE = 0.006
+EDGE_SHARE = 0.03
+NEAR_SHARE = 0.035  # of the picture: an object this large is too near to wait for
 MAX_COVERED_SHARE = 0.5
 MAX_WHOLE_TO_PART = 4  # a known object any larger hides nothing: a walker in front of a bus is no part of it
 
@@ -46,8 +47,8 @@ class Novelty:
             return False
         if not self._history:
             return True
-        is_large_enough = spare_share >= self.settings.doubt_area_share * self._doubt(detection, size)
-        return is_large_enough and not _is_part(detection, known, size)
+        needed_share = min(NEAR_SHARE, self.settings.doubt_area_share * self._doubt(detection, size))
+        return spare_share >= needed_share and not _is_part(detection, known, size)
 
     def _doubt(self, detection: Detection, size: Size) -> float:
         left, _, right, bottom = detection.fractions(size)

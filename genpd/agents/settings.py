@@ -19,7 +19,7 @@ class TriggerSettings:
         gated: Count only road users that are large and certain enough, and are no part of a known one.
         classes: The road users, if gated.
         doubt_area_share: If gated, a new object must cover 0.1% of the picture, plus this share times the
-            doubt about it. Small, doubtful boxes flicker; large ones are too near to wait for.
+            doubt about it, because small and doubtful boxes flicker.
         mask_only: Send what the paper does: one merged mask, with no class, picture or velocity, and no refresh.
         message_bytes: The most that one message takes.
         budget_bytes_per_s: The most that all messages take, on average; a second's worth may go at once.

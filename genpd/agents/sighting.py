@@ -10,7 +10,7 @@ import numpy as np
 from genpd.agents.detection import Detection, checked_image, detection_from_mask, merged_mask
 from genpd.agents.motion import measure_step
 from genpd.errors import InputError
-from genpd.predictors.objects import AnnouncedObject
+from genpd.predictors.objects import AnnouncedObject, as_box
 from genpd.size import Size
 
 OUTWARD = np.array([-1, -1, 1, 1])
@@ -74,10 +74,8 @@ class Sighting:
         mask = _padded(one.mask * np.uint8(255), np.abs(box - one.box), cv2.BORDER_CONSTANT)
         mask = cv2.dilate(mask, np.ones((2 * rim_px + 1,) * 2, np.uint8))
         mask, crop = (_padded(layer, reveal, cv2.BORDER_REPLICATE) for layer in (mask, self._cut(box)))
-        fractions = tuple(((box + OUTWARD * reveal) / self._sides).tolist())
-        return AnnouncedObject(
-            track, one.label, self.time_s, fractions, mask, crop, tuple(velocity.tolist()), lifetime_s
-        )
+        fractions = as_box((box + OUTWARD * reveal) / self._sides)
+        return AnnouncedObject(track, one.label, self.time_s, fractions, mask, crop, as_box(velocity), lifetime_s)
 
     def misfit(self, announced: AnnouncedObject) -> float:
         """Say how badly an earlier announcement depicts its object now. Above 1, it is worth another message."""
@@ -100,7 +98,7 @@ class Sighting:
 
     def _motion(self, one: Detection, earlier: Self) -> tuple[np.ndarray, np.ndarray]:
         """Return how far each side of the object moved since `earlier`, and how much of it came into view there."""
-        is_cut = one.box == self._limits
+        is_cut = np.equal(one.box, self._limits)
         before = earlier.objects.get(one.id)
         box_step = np.subtract(one.box, before.box) if before else np.zeros(4)
         free_sides = (~is_cut).reshape(2, 2).sum(axis=0).clip(min=1)

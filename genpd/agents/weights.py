@@ -46,12 +46,26 @@ def load_network(reader: Any, name: str, revision: str | None, file: str, dtype:
     source = open_source(name, revision)
     fetch_files(source, ["config.json", file])
     try:
-        network, report = reader.from_pretrained(
-            source.folder, dtype=dtype, local_files_only=True, use_safetensors=True, output_loading_info=True
-        )
+        with _quiet_transformers():
+            network, report = reader.from_pretrained(
+                source.folder, dtype=dtype, local_files_only=True, use_safetensors=True, output_loading_info=True
+            )
         if report["missing_keys"]:
             raise ValueError(f"{len(report['missing_keys'])} weights are missing")
     except Exception as error:  # these libraries have no error class in common
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"{name} does not load as a {reader.__name__} ({reason}). Give one that is.") from error
     return network.eval(), fingerprint([source.folder / file]) if is_local(name) else source.revision
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Hide its table of unused weights, which is alarming and harmless. Missing ones are an error here."""
+    from transformers.utils import logging as transformers_logging
+
+    level = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(level)

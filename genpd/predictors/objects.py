@@ -8,6 +8,12 @@ import numpy as np
 Box = tuple[float, float, float, float]
 
 
+def as_box(edges: np.ndarray) -> Box:
+    """Return four numbers as a plain tuple."""
+    left, top, right, bottom = edges.tolist()
+    return left, top, right, bottom
+
+
 @dataclass(frozen=True, eq=False)
 class AnnouncedObject:
     """What the vehicle said of a new object.
@@ -33,8 +39,7 @@ class AnnouncedObject:
     lifetime_s: float = 1.0
 
     def box_at(self, t_s: float) -> Box:
-        left, top, right, bottom = np.add(self.box, np.multiply(self.velocity, t_s - self.time_s)).tolist()
-        return left, top, right, bottom
+        return as_box(np.add(self.box, np.multiply(self.velocity, t_s - self.time_s)))
 
     def draw(self, image: np.ndarray, t_s: float) -> None:
         """Paint `crop` onto uint8 RGB `image`, in place, where the object is at `t_s`."""
