@@ -79,8 +79,8 @@ class Film:
             if folder
         ]
         self._index = -1
-        self._recent = deque[tuple[int, np.ndarray]](maxlen=STRIP_FRAMES)
-        self._strip: tuple[int, list[np.ndarray]] = (-1, [])
+        self._recent = deque[tuple[float, np.ndarray]](maxlen=STRIP_FRAMES)
+        self._strip: tuple[float, list[np.ndarray]] = (-1, [])
 
     def add(self, truth: np.ndarray, screens: Mapping[str, Screen], missing: Mapping[str, np.ndarray]) -> None:
         """Take the next frame. `missing` has a mask of the new objects that each screen does not show yet."""
@@ -98,8 +98,8 @@ class Film:
         for append in videos:
             append(frame)
         areas = [int(np.count_nonzero(missing.get(name, 0))) for name in screens]
-        is_outage = max(screen.shown.age_s for screen in screens.values()) > RECOVERED_S
-        self._note_for_strip(tiles, max(areas) - min(areas) if is_outage else 0)
+        age_s = max(screen.shown.age_s for screen in screens.values())
+        self._note_for_strip(tiles, (max(areas) - min(areas)) * (age_s > RECOVERED_S) + age_s)
 
     def finish(self) -> None:
         self._files.close()
@@ -111,10 +111,10 @@ class Film:
     def abandon(self) -> None:
         self._files.__exit__(GeneratorExit, GeneratorExit(), None)
 
-    def _note_for_strip(self, tiles: list[np.ndarray], disagreement_px: int) -> None:
-        """Keep the stretch of an outage in which the screens disagree most about new objects."""
-        self._recent.append((disagreement_px, np.vstack(tiles)))
-        score = sum(pixels for pixels, _ in self._recent)
+    def _note_for_strip(self, tiles: list[np.ndarray], interest: float) -> None:
+        """Keep the part of an outage in which the screens disagree most about new objects, or else its oldest part."""
+        self._recent.append((interest, np.vstack(tiles)))
+        score = sum(interest for interest, _ in self._recent)
         if score > self._strip[0] or self._index < STRIP_FRAMES:
             self._strip = score, [column for _, column in self._recent][::STRIP_STEP]
 
