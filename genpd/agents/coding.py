@@ -9,7 +9,8 @@ import numpy as np
 MAX_MASK_SIDE = 1024
 MAX_CROP_SIDE = 256
 SHRINK = 0.8
-QUALITIES = (60, 30)
+#: Each quality is used if it takes no more than this share of the room. Small or dark objects get the best cheaply.
+QUALITIES = ((85, 0.6), (60, 1.0), (30, 1.0))
 TYPICAL_PIXELS_PER_BYTE = 12  # more than this does not fit at a useful quality, so it is not tried
 RAW_DEFLATE = -15
 SHAPE = struct.Struct("<HH")
@@ -50,9 +51,9 @@ def encode_crop(crop: np.ndarray, max_bytes: int) -> bytes:
     scale = min(1.0, MAX_CROP_SIDE / max(height, width), (TYPICAL_PIXELS_PER_BYTE * max_bytes / height / width) ** 0.5)
     while True:
         small = cv2.cvtColor(_scaled(crop, scale), cv2.COLOR_RGB2BGR)
-        for quality in QUALITIES:
+        for quality, share in QUALITIES:
             data = cv2.imencode(".webp", small, [cv2.IMWRITE_WEBP_QUALITY, quality])[1].tobytes()[RIFF.size :]
-            if len(data) <= max_bytes or small.shape[:2] == (1, 1):
+            if len(data) <= share * max_bytes or (small.shape[:2] == (1, 1) and share == 1):
                 return data
         scale *= SHRINK
 

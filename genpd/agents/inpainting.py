@@ -11,6 +11,7 @@ import torch
 from genpd.agents.weights import options_of
 from genpd.errors import InputError
 from genpd.predictors import Frame
+from genpd.predictors.base import choose_device
 from genpd.predictors.objects import AnnouncedObject
 from genpd.predictors.video.memory import memory_advice
 from genpd.predictors.video.source import is_local
@@ -73,7 +74,7 @@ class Inpainting:
         if self._pipeline is None:
             from genpd.agents.inpainting_weights import load_pipeline
 
-            device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+            device = choose_device(device)
             self._pipeline, self.provenance = load_pipeline(self.weights, self.controlnet, self.revision, device)
         return self
 

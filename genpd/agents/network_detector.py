@@ -9,6 +9,7 @@ import torch
 from genpd.agents.detection import Detection, Detector, checked_image
 from genpd.agents.tracking import PromptTracker, Tracker
 from genpd.errors import InputError
+from genpd.predictors.base import choose_device
 
 MIN_INPUT_SIDE, MAX_INPUT_SIDE = 32, 2048
 MAX_OVERLAP = 0.6  # between two reported boxes, whatever their classes
@@ -45,7 +46,7 @@ class NetworkDetector(Detector):
 
     def load(self, device: str | torch.device | None = None) -> Self:
         """Make the detector ready. The default device is CUDA where there is one."""
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.device = choose_device(device)
         self.load_weights()
         return self
 

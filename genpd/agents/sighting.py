@@ -16,7 +16,7 @@ from genpd.size import Size
 OUTWARD = np.array([-1, -1, 1, 1])
 RIM_SHARE = 1 / 512  # of the picture's longer side: takes in soft edges, and forgives a small error of position
 SURROUND_RIMS = 4
-MAX_REVEAL_SHARE = 0.06  # of the picture
+MAX_ENTRY_SHARE = 0.06  # of the picture
 MAX_ERROR_SHARE = 0.4  # of the error that leaving the object out would make
 CODING_ERROR = 3.0  # levels of 255 that another message would not remove
 MAX_OUTLINE_ERROR = 0.3  # one minus the masks' intersection over union
@@ -62,19 +62,19 @@ class Sighting:
     def portrait(self, track: int, earlier: Self | None, lifetime_s: float) -> AnnouncedObject:
         """Return an object's picture, mask and velocity.
 
-        A side that is coming into view, from outside the picture or from behind something, is continued by as much as
-        the next frame will reveal: that is the earliest at which the operator can see it.
+        A side that the picture's edge cuts off is continued by as much as will have entered by the next frame, which is
+        the earliest that the operator can see it.
         """
         one, rim_px = self.objects[track], self._rim_px
-        velocity, reveal = np.zeros(4), np.zeros(4, int)
+        velocity, entry = np.zeros(4), np.zeros(4, int)
         if earlier:
-            step, reveal = self._motion(one, earlier)
+            step, entry = self._motion(one, earlier)
             velocity = step / self._sides / (self.time_s - earlier.time_s)
         box = self._grown(one, rim_px)
         mask = _padded(one.mask * np.uint8(255), np.abs(box - one.box), cv2.BORDER_CONSTANT)
         mask = cv2.dilate(mask, np.ones((2 * rim_px + 1,) * 2, np.uint8))
-        mask, crop = (_padded(layer, reveal, cv2.BORDER_REPLICATE) for layer in (mask, self._cut(box)))
-        fractions = as_box((box + OUTWARD * reveal) / self._sides)
+        mask, crop = (_padded(layer, entry, cv2.BORDER_REPLICATE) for layer in (mask, self._cut(box)))
+        fractions = as_box((box + OUTWARD * entry) / self._sides)
         return AnnouncedObject(track, one.label, self.time_s, fractions, mask, crop, as_box(velocity), lifetime_s)
 
     def misfit(self, announced: AnnouncedObject) -> float:
@@ -97,15 +97,15 @@ class Sighting:
         return float(max(error / allowed_error, outline_error / MAX_OUTLINE_ERROR))
 
     def _motion(self, one: Detection, earlier: Self) -> tuple[np.ndarray, np.ndarray]:
-        """Return how far each side of the object moved since `earlier`, and how much of it came into view there."""
+        """Return how far each side of the object moved since `earlier`, and how much of it entered there."""
         is_cut = np.equal(one.box, self._limits)
         before = earlier.objects.get(one.id)
         box_step = np.subtract(one.box, before.box) if before else np.zeros(4)
         free_sides = (~is_cut).reshape(2, 2).sum(axis=0).clip(min=1)
         guess = np.where(is_cut, 0, box_step).reshape(2, 2).sum(axis=0) / free_sides
         step = measure_step(earlier.grey, self.grey, one, guess)
-        reveal = np.where(is_cut | bool(before), OUTWARD * (box_step - step), 0)
-        return step, reveal.clip(0, MAX_REVEAL_SHARE * self._sides).round().astype(int)
+        entry = np.where(is_cut, -OUTWARD * step, 0)
+        return step, entry.clip(0, MAX_ENTRY_SHARE * self._sides).round().astype(int)
 
     def _grown(self, one: Detection, margin_px: int) -> np.ndarray:
         return (one.box + OUTWARD * margin_px).clip(0, self._sides)

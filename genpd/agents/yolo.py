@@ -43,7 +43,9 @@ class Yolo(NetworkDetector):
             raise InputError(f"There is no file {weights}. {ADVICE}")
 
     def load_weights(self) -> None:
-        self.network = _read_network(self.weights).float().eval().fuse(verbose=False).to(self.device)
+        network = _read_network(self.weights)
+        network.end2end = False  # of YOLO26's two heads, the one that Ultralytics itself uses by default
+        self.network = network.float().eval().fuse(verbose=False).to(self.device)
         stride = max(MIN_STRIDE, int(self.network.stride.max()))
         self._letterbox = LetterBox(-(-self.side // stride) * stride, auto=True, stride=stride)
         self.provenance = {"weights": str(self.weights), "revision": fingerprint([self.weights])}

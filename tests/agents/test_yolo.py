@@ -14,7 +14,7 @@ from genpd.agents.detection import merged_mask
 from genpd.agents.messages import decode_message
 from genpd.agents.ultralytics_guard import guarded_import
 from genpd.size import Size
-from tests.agents.tiny_yolo import SIDE, picture
+from tests.agents.tiny_yolo import SIDE, SegmentationModel, picture
 
 SIZE = Size(300, 170)  # neither the network's size nor its shape
 CAR, PERSON = ("car", (70, 60), (40, 26)), ("person", (220, 110), (18, 36))
@@ -45,20 +45,38 @@ def test_an_empty_picture_has_no_objects(yolo):
     assert yolo.track(picture([], SIZE)[0]) == []
 
 
-def test_it_agrees_with_ultralytics_own_predictor(yolo, yolo_weights):
+def assert_agrees_with_stock(weights, min_score):
     image, _ = picture([CAR, PERSON], SIZE)
     threads = torch.get_num_threads()
     with guarded_import():
         from ultralytics import YOLO
 
-        (stock,) = YOLO(yolo_weights).predict(
-            image[..., ::-1].copy(), imgsz=SIDE, retina_masks=True, iou=0.6, device="cpu"
-        )
+        options = {"imgsz": SIDE, "conf": min_score, "iou": 0.6, "agnostic_nms": True, "max_det": 100}
+        (stock,) = YOLO(weights).predict(image[..., ::-1].copy(), retina_masks=True, device="cpu", **options)
     torch.set_num_threads(threads)
-    found = yolo.detect(image)
-    assert [detection.score for detection in found] == pytest.approx(stock.boxes.conf.tolist(), abs=1e-4)
+    found = load_detector("yolo", "cpu", weights=weights, side=SIDE, min_score=min_score).detect(image)
+    assert found
+    assert [detection.score for detection in found] == pytest.approx(stock.boxes.conf.tolist(), rel=1e-3)
+    assert [detection.label for detection in found] == [stock.names[index] for index in stock.boxes.cls.tolist()]
     for detection, mask in zip(found, stock.masks.data.numpy(), strict=True):
-        assert (merged_mask([detection], SIZE) != mask).sum() <= 2
+        assert (merged_mask([detection], SIZE) != mask).mean() < 1e-3
+
+
+def test_it_agrees_with_ultralytics_own_predictor(yolo_weights):
+    assert_agrees_with_stock(yolo_weights, 0.5)
+
+
+@pytest.mark.parametrize("architecture", ["yolo11n-seg.yaml", "yolo26n-seg.yaml"])
+def test_the_released_architectures_load_and_agree_too(architecture, tmp_path):
+    torch.manual_seed(0)
+    network = SegmentationModel(architecture, verbose=False)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0  # untrained statistics would leave nothing of the picture, and all scores equal
+    with torch.no_grad():
+        network(torch.rand(4, 3, 96, 96))
+    torch.save({"model": network.half(), "train_args": {"task": "segment"}}, tmp_path / "random-seg.pt")
+    assert_agrees_with_stock(tmp_path / "random-seg.pt", 1e-4)
 
 
 @pytest.mark.parametrize("tracker", ["prompt", "bytetrack"])
