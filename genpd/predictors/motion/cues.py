@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from genpd.predictors.motion.fields import resize, warp
-from genpd.predictors.motion.measure import FINE, cell_grid, mismatch
+from genpd.predictors.motion.measure import cell_grid, mismatch
 from genpd.predictors.motion.track import MAX_PAIRS, Track
 
 VELOCITIES, EVIDENCE, LAYERS = 9, 11, 4
@@ -46,14 +46,14 @@ def gather_cues(track: Track) -> Cues:
     strength = texture.sum(axis=0)
     shake = _whole_image_motion(np.stack(flows), strength)
     steady = [flows[0], *(flow - change for flow, change in zip(flows[1:], shake[1:], strict=True))]
-    fine = track.flow(0, FINE) / track.steps_in(0)
+    fine = track.fine_flow / track.steps_in(0)
     followed = _followed_back(flows, steady)
     in_place = [steady[1], steady[2], np.mean(steady[3:], axis=0)]
     on_objects = [followed[0], followed[1], np.mean(followed[2:], axis=0)]
     velocities = [fine, flows[0], _spread(fine, strength), *in_place, *on_objects]
 
     cells = np.stack([track.thumbnail(index).cells for index in range(track.pairs + 1)]) / 255
-    newer, older = track.thumbnail(0).grey, track.thumbnail(1).grey
+    newer, older = track.newest_greys
     tested = *velocities[:3], in_place[0], in_place[-1]
     mismatches = [mismatch(newer, warp(older, velocity * track.steps_in(0))) for velocity in tested]
     restlessness = np.abs(cells[1:, ..., 1] - cells[0, ..., 1]).mean(axis=0) * 255

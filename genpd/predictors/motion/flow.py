@@ -8,7 +8,7 @@ import numpy as np
 
 from genpd.predictors.motion.fields import warp
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
-from genpd.predictors.motion.measure import COARSE, FINE, mismatch
+from genpd.predictors.motion.measure import mismatch
 from genpd.predictors.motion.track import Track
 
 # How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.
@@ -43,7 +43,7 @@ class FlowForecast(MotionForecast):
 def _velocity(track: Track) -> np.ndarray:
     """Return the backward flow to expect of each coming step: (h, w, 2), in cells."""
     pairs = range(track.pairs)
-    flows = np.stack([track.flow(pair, COARSE if pair else FINE) / track.steps_in(pair) for pair in pairs])
+    flows = np.stack([(track.flow(pair) if pair else track.fine_flow) / track.steps_in(pair) for pair in pairs])
     whole = np.median(flows[:, ::2, ::2].reshape(track.pairs, -1, 2), axis=1)
     ages = (np.cumsum(track.intervals_s) - track.intervals_s) / track.step_s
 
@@ -57,10 +57,9 @@ def _velocity(track: Track) -> np.ndarray:
 
 def _trust(track: Track) -> np.ndarray:
     """Return how far to believe that each cell moves: (h, w), 0 to 1. It keeps bonnets and overlays in place."""
-    newer, older = track.thumbnail(0).grey, track.thumbnail(1).grey
-    older = cv2.addWeighted(older, 1, older, 0, cv2.mean(newer)[0] - cv2.mean(older)[0])  # cancels a flicker
+    newer, older = track.newest_greys
     moved, still = (
         cv2.GaussianBlur(mismatch(newer, guess), (0, 0), TRUST_BLUR_CELLS) + TRUST_FLOOR_LEVELS
-        for guess in (warp(older, track.flow(0, FINE)), older)
+        for guess in (warp(older, track.fine_flow), older)
     )
     return np.minimum(1, TRUST_GAIN / (1 + (moved / still) ** TRUST_SHARPNESS))

@@ -11,6 +11,7 @@ from genpd.size import Size
 
 WORKING_PIXELS = 256 * 160
 SIDE_MULTIPLE, MIN_WORKING_SIDE, MAX_WORKING_SIDE = 32, 64, 640
+FLICKER_LEVELS = 4  # a smaller change of brightness is ordinary auto-exposure
 CELL = 4  # working pixels along the side of one cell of a motion field
 
 
@@ -66,6 +67,16 @@ def measure_flow(newer: np.ndarray, older: np.ndarray, effort: Effort) -> np.nda
 def mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the mean absolute difference of two grey pictures in each cell: float32 (h, w), in grey levels."""
     return resize(cv2.absdiff(first, second).astype(np.float32), cell_grid(first))
+
+
+def without_flicker(newer: np.ndarray, older: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """Return the grey picture `older`, brought to the brightness of `newer` if the whole scene's has jumped."""
+    grid = cell_grid(newer)
+    target, source = resize(newer, grid).astype(np.float32), warp(resize(older, grid), flow).astype(np.float32)
+    if abs(np.median(target[::2, ::2] - source[::2, ::2])) < FLICKER_LEVELS:
+        return older
+    gain = (target.std() + 1) / (source.std() + 1)
+    return cv2.addWeighted(older, float(gain), older, 0, float(target.mean() - gain * source.mean()))
 
 
 def likeness(newer: np.ndarray, older: np.ndarray, flow: np.ndarray) -> float:

@@ -80,10 +80,15 @@ class MotionNetwork(nn.Module):
         self.shake = ShakeFilter()
         self.painter = at_half_size(FEATURES + CARRIED + 12, width=32, outputs=sum(PAINTER_OUTPUTS.values()))
 
+    def use_bfloat16(self) -> None:
+        """Halve the convolutions' precision, to that which they were trained in. Geometry stays in float32."""
+        for part in (self.planner, self.mixes, self.roles, self.painter):
+            part.bfloat16()
+
     def plan(self, cues: Cues) -> Plan:
         local_speed = cues.velocities[:, 0].abs().sum(1, keepdim=True)
         speed = local_speed.mean((2, 3), keepdim=True)
-        hidden = self.planner(_planner_inputs(cues, local_speed, speed))
+        hidden = self.planner(_planner_inputs(cues, local_speed, speed).to(self.mixes.weight.dtype))
         mixes = self.mixes(hidden).float().contiguous().unflatten(1, (4, -1))
         priority, shaken, features = self.roles(hidden).float().contiguous().split([1, 1, FEATURES + CARRIED], 1)
         shaken = torch.sigmoid(shaken + 2)
@@ -108,7 +113,8 @@ class MotionNetwork(nn.Module):
         ahead = steps.reshape(-1, 1, 1, 1)
         streamed = follow(plan.streaming, ahead)
         travel = _travel(plan, ahead, streamed)
-        outputs = self.painter(_painter_inputs(plan, ahead, streamed.detach(), travel)).float().contiguous()
+        inputs = _painter_inputs(plan, ahead, streamed.detach(), travel).to(self.mixes.weight.dtype)
+        outputs = self.painter(inputs).float().contiguous()
         travels, gain, nudge, *tones = outputs.split(list(PAINTER_OUTPUTS.values()), 1)
         flow = torch.addcmul(streamed, travel.detour, torch.sigmoid(2 * travels - 1))
         flow = flow * (1 + gain / 4) + nudge * (plan.speed * ahead / 4)

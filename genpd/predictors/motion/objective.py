@@ -12,6 +12,7 @@ from genpd.predictors.history import Frame, History
 from genpd.predictors.motion.canvas import draw_differentiably
 from genpd.predictors.motion.cues import Cues, gather_cues
 from genpd.predictors.motion.fields import warp
+from genpd.predictors.motion.layers import cpu_has_bfloat16
 from genpd.predictors.motion.measure import CELL, COARSE, measure_flow
 from genpd.predictors.motion.network import MotionNetwork
 from genpd.predictors.motion.track import Track, find_track
@@ -57,7 +58,7 @@ def rollout_loss(network: MotionNetwork, batch: dict[str, Tensor]) -> Tensor:
     clips = torch.arange(len(steps), device=steps.device)[:, None].expand_as(chosen)
     newest, truth = (pictures[clips, index].flatten(0, 1)[:, None] / 255 for index in (0, chosen + 1))
     cues = Cues(*(batch[name].float() for name in Cues._fields))
-    with torch.autocast("cpu", torch.bfloat16, enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16"))):
+    with torch.autocast("cpu", torch.bfloat16, enabled=cpu_has_bfloat16()):
         strokes = network.paint(network.plan(cues), steps[clips, chosen])
 
     detail = _detail(truth)

@@ -3,6 +3,9 @@
 All fields are (N, C, h, w), and flows are in their grid's own pixels.
 """
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,14 +15,30 @@ SUBSTEPS = 4
 
 def coordinates(like: Tensor) -> Tensor:
     """Return each pixel's (x, y) as (2, h, w)."""
-    rows, columns = (torch.arange(side, device=like.device, dtype=torch.float32) for side in like.shape[-2:])
-    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+    return _grid(*like.shape[-2:], like.device).pixels
+
+
+class _Grid(NamedTuple):
+    """Pixel positions, the same from -1 to 1 as `grid_sample` takes them, and a pixel's size in those units."""
+
+    pixels: Tensor
+    normalised: Tensor
+    scale: Tensor
+
+
+@lru_cache(maxsize=8)
+@torch.inference_mode(False)  # training reuses what a forecast has cached
+def _grid(height: int, width: int, device: torch.device) -> _Grid:
+    rows, columns = (torch.arange(side, device=device, dtype=torch.float32) for side in (height, width))
+    pixels = torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+    scale = pixels.new_tensor([2 / width, 2 / height])[:, None, None]
+    return _Grid(pixels, (pixels + 0.5) * scale - 1, scale)
 
 
 def sample(field: Tensor, flow: Tensor) -> Tensor:
     """Read `field` where `flow` points, repeating the border."""
-    scale = flow.new_tensor([2 / flow.shape[-1], 2 / flow.shape[-2]])[:, None, None]
-    grid = torch.addcmul((coordinates(flow) + 0.5) * scale - 1, flow, scale)
+    _, positions, scale = _grid(*flow.shape[-2:], flow.device)
+    grid = torch.addcmul(positions, flow, scale)
     return functional.grid_sample(field, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
 
 
@@ -30,12 +49,11 @@ def follow(velocity_and_change: Tensor, steps: Tensor) -> Tensor:
         velocity_and_change: The backward velocity now, and its change per step: (N, 4, h, w).
         steps: How far ahead the future frame lies, (N, 1, 1, 1).
     """
-    flow = None
+    flow, stride = torch.zeros_like(velocity_and_change[:, :2]), steps / SUBSTEPS
     for substep in range(SUBSTEPS):
-        field = velocity_and_change if flow is None else sample(velocity_and_change, flow)
+        field = sample(velocity_and_change, flow) if substep else velocity_and_change
         velocity = torch.addcmul(field[:, :2], field[:, 2:], steps * (1 - (substep + 0.5) / SUBSTEPS))
-        flow = velocity * (steps / SUBSTEPS) if flow is None else torch.addcmul(flow, velocity, steps / SUBSTEPS)
-    assert flow is not None
+        flow = torch.addcmul(flow, velocity, stride)
     return flow
 
 

@@ -17,6 +17,7 @@ from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.cues import Cues, gather_cues
 from genpd.predictors.motion.fields import resize, size_of
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
+from genpd.predictors.motion.layers import cpu_has_bfloat16
 from genpd.predictors.motion.measure import working_size
 from genpd.predictors.motion.muon import Muon
 from genpd.predictors.motion.network import MotionNetwork
@@ -55,6 +56,8 @@ class WarpNet(MotionPredictor, TrainablePredictor):
             load_weights_file(self.motion, SHIPPED_WEIGHTS)
             self.provenance["revision"] = fingerprint([SHIPPED_WEIGHTS])
         self.adapt()
+        if not self.recipe and self.device.type == "cpu" and cpu_has_bfloat16():
+            self.motion.use_bfloat16()
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def extrapolate(self, track: Track) -> MotionForecast:
@@ -84,11 +87,12 @@ class WarpForecast(MotionForecast):
     def __init__(self, track: Track, network: MotionNetwork, cues: Cues) -> None:
         super().__init__(track)
         self.network = network
-        self.plan = network.plan(cues)
+        with torch.inference_mode():
+            self.plan = network.plan(cues)
 
     def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
         for some in self.plan.speed.new_tensor([steps]).split(FRAMES_PER_PASS, dim=1):
-            with torch.no_grad():
+            with torch.inference_mode():
                 strokes = self.network.paint(self.plan, some)
             require_finite(sum(float(stroke.sum()) for stroke in strokes))
             arrays = (stroke.permute(0, 2, 3, 1).contiguous().cpu().numpy() for stroke in strokes)
