@@ -25,7 +25,7 @@ class Station:
         self._executor = VirtualExecutor(self._charge)
         self._display = open_display(self._executor)
         self._waiting: list[Arrival] = []
-        self._draw_s = charged_s(compute.draw_ms, 0.0)
+        self._draw_s = 0.0
         self._spent_s = 0.0
 
     def show(self, arrivals: Iterable[Arrival], now_s: float, until_s: float) -> tuple[Shown, float]:

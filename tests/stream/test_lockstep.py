@@ -102,7 +102,8 @@ def test_detection_and_the_base_delay_are_charged(detect_ms, first_shown):
     [(FREE, 50), (Compute(0, 20, 0, 0, 0), 100), (Compute(0, 0, 40, 0, 0), 100), (Compute(0, 0, 0, 0, 90), 150)],
 )
 def test_codecs_prediction_and_drawing_are_charged(compute, age_ms):
-    last = simulate(Trace.constant("", 100), FRAMES[:12], ["predict"], compute=compute)["predict"][-1]
+    first, *_, last = simulate(Trace.constant("", 100), FRAMES[:12], ["predict"], compute=compute)["predict"]
+    assert np.array_equal(first.image, FRAMES[0])
     assert (last.shown.state, round(1000 * last.shown.age_s)) == ("predicted", age_ms)
 
 
