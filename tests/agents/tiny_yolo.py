@@ -1,7 +1,7 @@
 """A very small YOLO segmentation model that really detects: red ellipses are cars, and blue ones people.
 
 Only colour tells its classes apart, so a wrong channel order swaps them. `python -m tests.agents.tiny_yolo` trains it
-again, in about a minute of one core.
+again, in under a minute of one core.
 """
 
 from pathlib import Path
