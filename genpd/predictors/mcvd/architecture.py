@@ -41,7 +41,7 @@ class Architecture:
         head_channels: Channels in an attention head.
         spade_channels: Hidden channels of the SPADE layers; 0 for the concat variant.
         predicts_velocity: The output is the velocity instead of the noise. The authors' models predict noise,
-            which takes long training to get a picture's overall brightness and colour right.
+            which is slower to get a picture's overall brightness and colour right.
     """
 
     image_size: int = 128

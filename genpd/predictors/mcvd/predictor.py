@@ -46,8 +46,8 @@ class Mcvd(GridPredictor, TrainablePredictor):
     def __init__(
         self,
         weights: str | None = None,
-        sampler: SamplerName = "dpmpp",
-        steps: int = 10,
+        sampler: SamplerName = "dpmpp_sde",
+        steps: int = 6,
         final_denoise: bool = False,
         dtype: Literal["auto", "bfloat16", "float32"] = "auto",
         mask_past: float = 0.1,
@@ -149,7 +149,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
 
     def load_weights(self) -> None:
         with torch.device("meta"):  # drawing weights only to replace them takes seconds
-            self.unet = UNet(self.architecture).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.unet = UNet(self.architecture).to(memory_format=torch.channels_last)
         self.unet.to_empty(device=self.device)
         if self.needs_base_weights and self.weights:
             checkpoint = find_checkpoint(self.weights)

@@ -8,18 +8,13 @@ from torch import Tensor
 
 from genpd.predictors.mcvd.schedule import BETAS, LABELS, SIGNAL, remove_noise
 
-SamplerName = Literal["dpmpp", "dpmpp_sde", "unipc", "ddpm", "ddim"]
+SamplerName = Literal["dpmpp_sde", "dpmpp", "ddpm", "ddim"]
 #: The network, as (noisy block, label) -> estimated noise.
 EstimateNoise = Callable[[Tensor, int], Tensor]
 #: Fresh unit noise in the shape of a block.
 DrawNoise = Callable[[], Tensor]
 
 AUTHORS_SAMPLERS = ("ddpm", "ddim")
-SOLVERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "dpmpp": ("DPMSolverMultistepScheduler", {"algorithm_type": "dpmsolver++"}),
-    "dpmpp_sde": ("DPMSolverMultistepScheduler", {"algorithm_type": "sde-dpmsolver++"}),
-    "unipc": ("UniPCMultistepScheduler", {}),
-}
 
 
 class Sampler(Protocol):
@@ -32,19 +27,18 @@ def make_sampler(name: SamplerName, steps: int, final_denoise: bool) -> Sampler:
     """Return the sampler `name`. Only a solver imports diffusers, which takes seconds."""
     if name in AUTHORS_SAMPLERS:
         return partial(_sample_as_authors, steps=steps, is_stochastic=name == "ddpm", final_denoise=final_denoise)
-    import diffusers
+    from diffusers import DPMSolverMultistepScheduler
 
-    class_name, options = SOLVERS[name]
+    is_stochastic = name == "dpmpp_sde"
     # Solvers get the clamped clean estimate, not the noise: at label 0 an error in the noise is magnified 157 times.
     make_scheduler = partial(
-        getattr(diffusers, class_name),
+        DPMSolverMultistepScheduler,
         trained_betas=BETAS.flip(0).tolist(),
+        algorithm_type="sde-dpmsolver++" if is_stochastic else "dpmsolver++",
         prediction_type="sample",
-        timestep_spacing="trailing",
         final_sigmas_type="zero",
-        **options,
     )
-    return partial(_solve, make_scheduler=make_scheduler, steps=steps, is_stochastic=name == "dpmpp_sde")
+    return partial(_solve, make_scheduler=make_scheduler, steps=steps, is_stochastic=is_stochastic)
 
 
 def _sample_as_authors(
@@ -76,7 +70,7 @@ def _solve(
     is_stochastic: bool,
 ) -> Tensor:
     scheduler = make_scheduler()  # it remembers earlier steps, so blocks cannot share one
-    scheduler.set_timesteps(steps)
+    scheduler.set_timesteps(timesteps=_quadratic_timesteps(steps))
     scheduler.set_begin_index(0)
     block = draw_noise()
     for timestep in scheduler.timesteps:
@@ -85,3 +79,11 @@ def _solve(
         fresh_noise = {"variance_noise": draw_noise()} if is_stochastic else {}
         block = scheduler.step(clean, timestep, block, **fresh_noise).prev_sample
     return block
+
+
+def _quadratic_timesteps(steps: int) -> list[int]:
+    """Return distinct timesteps as diffusers counts them, from 999 down, crowded at the clean end.
+
+    The past frames already fix a picture's layout, so most of what is left to decide is fine detail.
+    """
+    return [step - 1 + round((LABELS - steps) * (step / steps) ** 2) for step in range(steps, 0, -1)]

@@ -34,12 +34,12 @@ def test_samples_have_the_distribution_that_the_network_knows(name):
 
 
 @pytest.mark.parametrize("steps", [1, 2, 10, 1000])
-@pytest.mark.parametrize("name", ["dpmpp", "dpmpp_sde", "unipc"])
+@pytest.mark.parametrize("name", ["dpmpp", "dpmpp_sde"])
 def test_a_solver_makes_one_pass_a_step_from_pure_noise(name, steps):
     block, labels = run(name, steps)
     assert len(labels) == steps
     assert labels[0] == 0
-    assert labels == sorted(labels)
+    assert labels == sorted(set(labels))
     assert block.mean() == pytest.approx(MEAN, abs=0.02)
 
 
