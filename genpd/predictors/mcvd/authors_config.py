@@ -42,8 +42,11 @@ class _Loader(yaml.SafeLoader):
             raise yaml.YAMLError(f"a key is given twice in the section at line {node.start_mark.line + 1}")
         return super().construct_mapping(node, deep)
 
+    def construct_tuple(self, node: Any) -> list[Any]:
+        return self.construct_sequence(node)
 
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_sequence(node))
+
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_tuple)
 
 
 def read_architecture(path: Path) -> Architecture:
