@@ -110,7 +110,7 @@ def cut_clips(
         longest = max(shortest, round(max_seconds * fps))
         seen = short = 0
         for run in even_runs(drive, stride):
-            unseen = run[run >= first_unseen.get(drive.identity, 0)]
+            unseen = run[run >= first_unseen(drive)]
             seen += len(run) - len(unseen)
             for start in range(0, len(unseen), longest):
                 indices = unseen[start : start + longest]

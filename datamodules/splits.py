@@ -1,7 +1,7 @@
 """Keeping what a model was trained on apart from what it is scored on."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 
 from genpd.datamodules.windows import Window, by_drive
@@ -15,13 +15,14 @@ GAP_S = 2.0  # between the two parts of a lone drive
 UP_TO = "@"  # in `trained_on`, "identity@N" is the part of a drive before frame N
 
 
-def first_unseen_frames(trained_on: Iterable[str]) -> dict[str, float]:
-    """Return, for each drive's identity, the first frame that none of the weights have seen."""
+def first_unseen_frames(trained_on: Iterable[str]) -> Callable[[Drive], float]:
+    """Return a function that gives a drive's first frame that none of the weights have seen."""
     first_unseen: dict[str, float] = {}
     for entry in trained_on:
         identity, _, end = entry.partition(UP_TO)
         first_unseen[identity] = max(first_unseen.get(identity, 0), int(end) if end else math.inf)
-    return first_unseen
+    kinds = {identity.partition(":")[0] for identity in first_unseen}  # spares reading a data set's many files
+    return lambda drive: first_unseen.get(drive.identity, 0) if drive.kind in kinds else 0
 
 
 def leave_out_trained(windows: Sequence[Window], trained_on: Iterable[str]) -> tuple[list[Window], list[Skipped]]:
@@ -29,7 +30,7 @@ def leave_out_trained(windows: Sequence[Window], trained_on: Iterable[str]) -> t
     first_unseen = first_unseen_frames(trained_on)
     kept, skipped = [], []
     for drive, group in by_drive(windows).items():
-        unseen = [window for window in group if window.start >= first_unseen.get(drive.identity, 0)]
+        unseen = [window for window in group if window.start >= first_unseen(drive)]
         kept += unseen
         if len(unseen) < len(group):
             reason = f"{len(group) - len(unseen)} clips left out for every model, because one was trained on them."

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +50,8 @@ class BagDrive(Drive):
         topic: The topic; needed only if the bag has several with images.
     """
 
+    kind = "bag"
+
     def __init__(self, path: Path, name: str, topic: str | None = None) -> None:
         self.path = path
         self._reader: AnyReader | None = None
@@ -66,10 +67,9 @@ class BagDrive(Drive):
         times_s = (captured_ns[self._order] - captured_ns[self._order[:1]]) / 1e9
         super().__init__(name, times_s, round(1 / usual_step(times_s), 3))
 
-    @cached_property
-    def identity(self) -> str:
+    def content_id(self) -> str:
         files = sorted([*self.path.glob("*.db3*"), *self.path.glob("*.mcap*")]) if self.path.is_dir() else [self.path]
-        return f"bag:{fingerprint(files)}:{self.topic}"
+        return f"{fingerprint(files)}:{self.topic}"
 
     def frame(self, index: int) -> np.ndarray:
         wanted = int(self._order[index])

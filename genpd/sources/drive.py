@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -32,17 +33,24 @@ class Drive(ABC):
         name: What results call it; unique within a run.
         times_s: Each frame's capture time, never falling.
         fps: Its usual rate.
+        kind: The sort of source, such as "video".
     """
+
+    kind: str
 
     def __init__(self, name: str, times_s: np.ndarray, fps: float) -> None:
         self.name = name
         self.times_s = times_s
         self.fps = fps
 
-    @property
-    @abstractmethod
+    @cached_property
     def identity(self) -> str:
         """What recognises this recording under another name or path."""
+        return f"{self.kind}:{self.content_id()}"
+
+    @abstractmethod
+    def content_id(self) -> str:
+        """Return what tells this recording from others of its kind. It may read files."""
 
     @abstractmethod
     def frame(self, index: int) -> np.ndarray:

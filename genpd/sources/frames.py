@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -39,14 +38,15 @@ class FramesDrive(Drive):
         fps: Frames a second.
     """
 
+    kind = "frames"
+
     def __init__(self, folder: Path, files: Sequence[str], name: str, ticks: np.ndarray, fps: float) -> None:
         super().__init__(name, ticks / fps, fps)
         self.folder = folder
         self.files = files
 
-    @cached_property
-    def identity(self) -> str:
-        return f"frames:{fingerprint(self.folder / self.files[index] for index in (0, -1))}"
+    def content_id(self) -> str:
+        return fingerprint(self.folder / self.files[index] for index in (0, -1))
 
     def frame(self, index: int) -> np.ndarray:
         path = self.folder / self.files[index]

@@ -15,6 +15,8 @@ NATIVE_SIZE = Size(512, 320)
 class SceneDrive(Drive):
     """A built-in street, rendered at whatever rate and size is asked for."""
 
+    kind = "scene"
+
     def __init__(self, seed: int, seconds: float, fps: float) -> None:
         super().__init__(f"scene_{seed}", np.arange(round(seconds * fps)) / fps, fps)
         self.seed = seed
@@ -23,9 +25,8 @@ class SceneDrive(Drive):
     def scene(self) -> StreetScene:
         return StreetScene(self.seed)
 
-    @property
-    def identity(self) -> str:
-        return f"scene:{self.seed}"
+    def content_id(self) -> str:
+        return str(self.seed)
 
     def frame(self, index: int) -> np.ndarray:
         return self.pictures(index, [NATIVE_SIZE])[0]

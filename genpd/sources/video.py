@@ -1,7 +1,6 @@
 """Video files, through PyAV."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 
 import av
@@ -37,6 +36,8 @@ class VideoDrive(Drive):
         fps: The rate of a raw stream, which stores none.
     """
 
+    kind = "video"
+
     def __init__(self, path: Path, name: str, fps: float | None = None) -> None:
         self.path = path
         self._container: av.container.InputContainer | None = None
@@ -48,9 +49,8 @@ class VideoDrive(Drive):
             raise InputError(f"{path} is truncated or not a video ({error.strerror}). {REPAIR}") from error
         super().__init__(name, times_s, round(1 / usual_step(times_s), 3))
 
-    @cached_property
-    def identity(self) -> str:
-        return f"video:{fingerprint([self.path])}"
+    def content_id(self) -> str:
+        return fingerprint([self.path])
 
     def frame(self, index: int) -> np.ndarray:
         try:

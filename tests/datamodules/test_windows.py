@@ -16,12 +16,13 @@ from genpd.sources import DataSettings, Drive
 class Counting(Drive):
     """Each frame is filled with its own number."""
 
+    kind = "test"
+
     def __init__(self, name, ticks, fps=15):
         super().__init__(name, np.asarray(ticks) / fps, fps)
         self.decoded = []
 
-    @property
-    def identity(self):
+    def content_id(self):
         return self.name
 
     def frame(self, index):
@@ -87,15 +88,15 @@ def test_the_reader_decodes_each_frame_once_for_all_sizes_and_overlaps():
 
 def test_splits_are_by_drive_and_never_validate_on_what_was_seen():
     windows = windows_of(*(Counting(name, range(34)) for name in "abcde"))
-    training, validation, trained_on = split(windows, windows, frozenset("abcd"))
+    training, validation, trained_on = split(windows, windows, frozenset(f"test:{name}" for name in "abcd"))
     assert {window.drive.name for window in validation} == {"e"}
-    assert {window.drive.name for window in training} == trained_on == set("abcd")
+    assert {window.drive.identity for window in training} == trained_on == {f"test:{name}" for name in "abcd"}
 
 
 def test_val_and_test_folders_are_never_trained_on():
     windows = windows_of(*(Counting(name, range(34)) for name in ("train/a", "train/b", "val/c", "test/d")))
     _, validation, trained_on = split(windows, windows, frozenset())
-    assert ({window.drive.name for window in validation}, trained_on) == ({"val/c"}, {"train/a", "train/b"})
+    assert ({window.drive.name for window in validation}, trained_on) == ({"val/c"}, {"test:train/a", "test:train/b"})
 
 
 def test_a_lone_drive_is_split_in_time_with_a_gap_and_only_its_end_is_scored_later():
