@@ -11,7 +11,8 @@ from genpd.sources.address import find_address
 
 
 class Numbered(Drive):
-    identity = "numbered"
+    def content_id(self):
+        return "numbered"
 
     def frame(self, index):
         return np.full((16, 16, 3), index, np.uint8)
