@@ -12,4 +12,4 @@ train:
   ema_decay: 0.998
   rates: [10, 15]
   max_clips: 8000
-  validate_every: 6000
+  validate_every: 18000  # keep the last weights: two short clips are too few to choose between checkpoints

@@ -15,7 +15,7 @@ from genpd.predictors.motion.track import Track
 LOCAL_MEMORY, TURN_MEMORY, BOUNCE_MEMORY = 0.6, 0.7, 8.0
 SPEED_KEPT_PER_STEP = 0.985
 # A cell moves to the extent that its flow explains the newest pair better than stillness does.
-TRUST_BLUR_CELLS, TRUST_SHARPNESS, TRUST_FLOOR_LEVELS, TRUST_GAIN = 1.0, 6, 0.1, 1.05
+TRUST_BLUR_CELLS, TRUST_SHARPNESS, TRUST_FLOOR_LEVELS, TRUST_GAIN = 0.6, 6, 0.1, 1.05
 
 
 class Flow(MotionPredictor):

@@ -30,9 +30,9 @@ class Effort(NamedTuple):
     refinements: int
 
 
-FINE = Effort(reduction=1, patch_stride=4, refinements=3)
-COARSE = Effort(reduction=2, patch_stride=5, refinements=2)
-DESCENT_ITERATIONS = 12
+FINE = Effort(reduction=1, patch_stride=4, refinements=1)
+COARSE = Effort(reduction=2, patch_stride=5, refinements=0)
+DESCENT_ITERATIONS = 8
 
 
 def working_size(size: Size) -> Size:

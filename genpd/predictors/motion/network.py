@@ -107,8 +107,8 @@ class MotionNetwork(nn.Module):
         priority = (MAX_PRIORITY * torch.tanh((priority + faster) / 2)).exp()
         return Plan(streaming, travelling, priority, shake, shaken, features, _lively(local_speed), speed, cues.layers)
 
-    def paint(self, plan: Plan, steps: Tensor) -> Strokes:
-        """Decide the frames that lie `steps` (B, S) ahead, in the order of `steps.flatten()`."""
+    def paint(self, plan: Plan, steps: Tensor, fading: float = 1.0) -> Strokes:
+        """Decide the frames `steps` (B, S) ahead, in the order of `steps.flatten()`. `fading` scales all fading."""
         plan = Plan(*(part[:, None].expand(-1, steps.shape[1], *part.shape[1:]).flatten(0, 1) for part in plan))
         ahead = steps.reshape(-1, 1, 1, 1)
         streamed = follow(plan.streaming, ahead)
@@ -119,7 +119,7 @@ class MotionNetwork(nn.Module):
         flow = torch.addcmul(streamed, travel.detour, torch.sigmoid(2 * travels - 1))
         flow = flow * (1 + gain / 4) + nudge * (plan.speed * ahead / 4)
         flow = flow + plan.shaken * ShakeFilter.after(plan.shake, steps.flatten())[..., None, None]
-        return Strokes(flow, *_toning(plan, flow.detach(), torch.cat(tones, 1), ahead))
+        return Strokes(flow, *_toning(plan, flow.detach(), torch.cat(tones, 1), ahead, fading))
 
 
 class _Travel(NamedTuple):
@@ -179,13 +179,13 @@ def _lively(speed: Tensor) -> Tensor:
     return (speed / STILL_CELLS - 1).clamp(0, 1)
 
 
-def _toning(plan: Plan, flow: Tensor, tones: Tensor, ahead: Tensor) -> tuple[Tensor, Tensor]:
+def _toning(plan: Plan, flow: Tensor, tones: Tensor, ahead: Tensor, fading: float) -> tuple[Tensor, Tensor]:
     """Return the strength and the wash: the coarse corrections that a warp cannot make."""
     layers, active = plan.layers, plan.lively * ahead.clamp(max=1)
     picture, lighting, _, drift = sample(layers.flatten(1, 2), flow).unflatten(1, layers.shape[1:3]).unbind(1)
     fade, haze, settles, light_stays, drifts = torch.sigmoid(2 * tones - 2).split(1, 1)
-    fade = MAX_FADE * fade
-    backdrop = picture + MAX_FADE * (picture.lerp(lighting, haze).lerp(layers[:, 2], settles) - picture)
+    fade = MAX_FADE * fading * fade
+    backdrop = picture + MAX_FADE * fading * (picture.lerp(lighting, haze).lerp(layers[:, 2], settles) - picture)
     wash = backdrop - (1 - fade) * picture + light_stays * (layers[:, 1] - lighting) + drifts * ahead * drift
     return 1 - fade * active, wash * active
 

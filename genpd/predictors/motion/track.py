@@ -24,7 +24,7 @@ MAX_PAIRS = 8
 CONTEXT_FRAMES = 2 * MAX_PAIRS + 1  # enough at 30 FPS, where every second frame is used
 MIN_INTERVAL_S = 0.048  # between closer frames, motion is small beside the error of measuring it
 OUTAGE_S, OUTAGE_INTERVALS = 0.45, 3  # motion is not followed across a gap that is longer than both
-MIN_LIKENESS = 0.4  # consecutive frames of real drives score above 0.65, and unrelated ones below 0.2
+MIN_LIKENESS = 0.4  # consecutive frames of real drives score above 0.5, and unrelated ones below 0.2
 MAX_BRIGHTNESS_JUMP = 40.0  # grey levels
 MAX_SKIPPED = 1  # frames that match neither neighbour, such as a flash
 # A repeated frame differs from its original by codec noise alone: little, and far less than nearby frames differ.

@@ -36,13 +36,16 @@ class WarpNet(MotionPredictor, TrainablePredictor):
     """Predicts where each part of the picture goes, and softens only what it cannot place.
 
     Args:
+        fading: How much of the fading that it has learned to apply, from 0 to 1. Less is sharper, with more error.
         augment: In training, the share of clips that are given random camera faults, shake and passers-by.
     """
 
-    def __init__(self, augment: float = 0.0) -> None:
+    def __init__(self, fading: float = 0.7, augment: float = 0.0) -> None:
         super().__init__()
-        if not 0 <= augment <= 1:
-            raise InputError(f"augment is a share of the clips, from 0 to 1, not {augment}.")
+        for name, share in (("fading", fading), ("augment", augment)):
+            if not 0 <= share <= 1:
+                raise InputError(f"warpnet's {name} must be from 0 to 1, not {share}.")
+        self.fading = fading
         self.augment = augment
         self.trained_on = frozenset(json.loads(SHIPPED_DRIVES.read_text())["trained_on"])
 
@@ -61,7 +64,8 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def extrapolate(self, track: Track) -> MotionForecast:
-        return WarpForecast(track, self.motion, Cues(*(cue.to(self.device) for cue in gather_cues(track))))
+        cues = Cues(*(cue.to(self.device) for cue in gather_cues(track)))
+        return WarpForecast(track, self.motion, cues, self.fading)
 
     def encode(self, context: Tensor, future: Tensor, fps: float) -> dict[str, Tensor]:
         clip = np.stack([cv2.cvtColor(Frame(image, 0).pixels, cv2.COLOR_RGB2GRAY) for image in (*context, *future)])
@@ -84,16 +88,17 @@ class WarpNet(MotionPredictor, TrainablePredictor):
 class WarpForecast(MotionForecast):
     """A plan, from which the painter draws any time."""
 
-    def __init__(self, track: Track, network: MotionNetwork, cues: Cues) -> None:
+    def __init__(self, track: Track, network: MotionNetwork, cues: Cues, fading: float) -> None:
         super().__init__(track)
         self.network = network
+        self.fading = fading
         with torch.inference_mode():
             self.plan = network.plan(cues)
 
     def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
         for some in self.plan.speed.new_tensor([steps]).split(FRAMES_PER_PASS, dim=1):
             with torch.inference_mode():
-                strokes = self.network.paint(self.plan, some)
+                strokes = self.network.paint(self.plan, some, self.fading)
             require_finite(sum(float(stroke.sum()) for stroke in strokes))
             arrays = (stroke.permute(0, 2, 3, 1).contiguous().cpu().numpy() for stroke in strokes)
             for flow, strength, wash in zip(*arrays, strict=True):

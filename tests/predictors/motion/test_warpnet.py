@@ -43,7 +43,8 @@ def test_the_shipped_weights_beat_flow_on_unseen_scenes(warpnet):
 def test_training_draws_what_the_display_draws(warpnet):
     frames = street(3)
     forecast = warpnet.forecast(History.evenly_spaced(frames[:9], 15, 8))
-    trained = draw_differentiably(frames[8:9], warpnet.network.paint(forecast.plan, torch.tensor([[5.0]])))
+    strokes = warpnet.network.paint(forecast.plan, torch.tensor([[5.0]]), warpnet.fading)
+    trained = draw_differentiably(frames[8:9], strokes)
     assert 255 * distance(trained, forecast.render([13 / 15])) < 0.6
 
 
@@ -83,9 +84,17 @@ def test_mirroring_an_example_is_like_encoding_the_mirrored_clip():
         assert distance(value, mirrored[name]) < 0.15, name
 
 
-def test_a_share_of_clips_is_checked():
-    with pytest.raises(genpd.InputError, match="augment"):
-        genpd.load_predictor("warpnet", augment=2)
+def test_less_fading_is_sharper():
+    context = street(3)[None, :9]
+    futures = (genpd.load_predictor("warpnet", fading=fading).predict(context) for fading in (0, 1))
+    sharp, faded = (future.diff().abs().mean() for future in futures)
+    assert sharp > 1.02 * faded
+
+
+@pytest.mark.parametrize("option", ["fading", "augment"])
+def test_shares_are_checked(option):
+    with pytest.raises(genpd.InputError, match=option):
+        genpd.load_predictor("warpnet", **{option: 2})
 
 
 def test_augmentation_is_seeded_and_keeps_the_form():
