@@ -23,7 +23,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.video_models_full_size import full_size_predictor, full_size_stock
 from benchmarks.video_models_stock import NAMES, stock_clip
-from genpd.predictors.video.memory import GIB, resident_bytes
+from genpd.predictors.pretrained.memory import GIB, resident_bytes
 from genpd.registry import find_model
 from genpd.size import Size
 

@@ -9,7 +9,7 @@ from accelerate import init_empty_weights
 from torch import nn
 
 from benchmarks.video_models_stock import letter_tokenizer, stock_pipeline
-from genpd.predictors.video.checkpoint import TEXT_PARTS
+from genpd.predictors.pretrained.checkpoint import TEXT_PARTS
 from genpd.predictors.video.prompt import tokenize
 from genpd.registry import find_model
 

@@ -13,8 +13,8 @@ from genpd.errors import InputError
 from genpd.predictors import Frame
 from genpd.predictors.base import choose_device
 from genpd.predictors.objects import AnnouncedObject
-from genpd.predictors.video.memory import memory_advice
-from genpd.predictors.video.source import is_local
+from genpd.predictors.pretrained.memory import memory_advice
+from genpd.predictors.pretrained.source import is_local
 
 MAX_STEPS = 1000
 MIN_SIDE, MAX_SIDE = 32, 2048

@@ -8,8 +8,8 @@ from diffusers import ControlNetModel, EulerAncestralDiscreteScheduler, StableDi
 from transformers import CLIPTokenizer
 
 from genpd.agents.weights import fetch_files, load_network
-from genpd.predictors.video.checkpoint import Checkpoint, Part
-from genpd.predictors.video.source import open_source
+from genpd.predictors.pretrained.checkpoint import Checkpoint, Part
+from genpd.predictors.pretrained.source import open_source
 
 SCRIBBLE_CONTROLNET = "lllyasviel/control_v11p_sd15_scribble"
 NETWORKS = {

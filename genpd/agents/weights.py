@@ -9,7 +9,7 @@ import torch
 
 from genpd.errors import InputError
 from genpd.files import fingerprint
-from genpd.predictors.video.source import Source, is_local, open_source
+from genpd.predictors.pretrained.source import Source, is_local, open_source
 
 logger = logging.getLogger(__name__)
 

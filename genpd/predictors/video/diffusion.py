@@ -10,7 +10,7 @@ from torch import Tensor
 
 from genpd.errors import InputError
 from genpd.predictors.grid import GridPredictor, Rollout
-from genpd.predictors.video.memory import memory_advice
+from genpd.predictors.pretrained.memory import memory_advice
 from genpd.predictors.video.resident import MEMORY_ADVICE, ResidentModel, require_range
 from genpd.size import Size
 

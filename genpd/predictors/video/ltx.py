@@ -7,8 +7,8 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from genpd.predictors.pretrained.checkpoint import Part
 from genpd.predictors.video.attention import PromptAttention
-from genpd.predictors.video.checkpoint import Part
 from genpd.predictors.video.diffusion import Condition, as_frames, as_video
 from genpd.predictors.video.prompted import TIMESTEPS, PromptedDiffusion
 from genpd.predictors.video.resident import require_range

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from genpd.errors import InputError
 from genpd.files import cache_folder, digest_of, replacing
-from genpd.predictors.video.checkpoint import Checkpoint
-from genpd.predictors.video.memory import fits, resident_bytes
+from genpd.predictors.pretrained.checkpoint import Checkpoint
+from genpd.predictors.pretrained.memory import fits, resident_bytes
 
 DASHCAM_PROMPT = "Dashcam footage from a car driving along a road. Realistic, steady camera, smooth continuous motion."
 

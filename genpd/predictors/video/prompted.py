@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from genpd.errors import InputError
+from genpd.predictors.pretrained.checkpoint import Checkpoint, Part
 from genpd.predictors.trainable import Regression
-from genpd.predictors.video.checkpoint import Checkpoint, Part
 from genpd.predictors.video.diffusion import Condition, VideoDiffusion, repeated
 from genpd.predictors.video.prompt import DASHCAM_PROMPT, PromptCache
 from genpd.predictors.video.resident import require_range

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from genpd.errors import InputError
+from genpd.predictors.pretrained.checkpoint import TEXT_PARTS, Checkpoint, Part
+from genpd.predictors.pretrained.memory import fits, memory_advice, resident_bytes
+from genpd.predictors.pretrained.source import is_local, open_source
 from genpd.predictors.trainable import TrainablePredictor
-from genpd.predictors.video.checkpoint import TEXT_PARTS, Checkpoint, Part
-from genpd.predictors.video.memory import fits, memory_advice, resident_bytes
-from genpd.predictors.video.source import is_local, open_source
 
 MEMORY_ADVICE = "Use a smaller --resolution, --model.offload true or --model.quantize float8, or free the device."
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from genpd.predictors.pretrained.checkpoint import Part
 from genpd.predictors.trainable import Regression
 from genpd.predictors.video.attention import SingleTokenAttention
-from genpd.predictors.video.checkpoint import Part
 from genpd.predictors.video.clip import blurred_and_squashed, clip_input
 from genpd.predictors.video.diffusion import Condition, VideoDiffusion, as_frames
 from genpd.predictors.video.resident import require_range

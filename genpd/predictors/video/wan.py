@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from genpd.predictors.pretrained.checkpoint import Part
 from genpd.predictors.video.attention import PromptAttention
-from genpd.predictors.video.checkpoint import Part
 from genpd.predictors.video.diffusion import Condition, as_frames, as_video
 from genpd.predictors.video.prompted import PromptedDiffusion
 from genpd.predictors.video.resident import require_range

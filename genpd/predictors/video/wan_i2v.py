@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from genpd.errors import InputError
+from genpd.predictors.pretrained.checkpoint import Part
 from genpd.predictors.video.attention import ImageMemory
-from genpd.predictors.video.checkpoint import Part
 from genpd.predictors.video.clip import clip_input, squashed
 from genpd.predictors.video.diffusion import Condition
 from genpd.predictors.video.wan import Wan

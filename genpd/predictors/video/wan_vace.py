@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from genpd.predictors.video.checkpoint import Part
+from genpd.predictors.pretrained.checkpoint import Part
 from genpd.predictors.video.diffusion import Condition
 from genpd.predictors.video.wan import MID_GREY, Wan
 

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from genpd import InputError
-from genpd.predictors.video import memory
+from genpd.predictors.pretrained import memory
 from tests.predictors.video.tiny import ltx_vae, tiny_pipeline
 
 TRANSFORMER_FILE = "transformer/diffusion_pytorch_model.safetensors"

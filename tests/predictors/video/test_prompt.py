@@ -7,7 +7,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from genpd import InputError
-from genpd.predictors.video.checkpoint import Checkpoint
+from genpd.predictors.pretrained.checkpoint import Checkpoint
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from genpd import InputError, PredictionError
+from genpd.predictors.pretrained import memory
 from genpd.predictors.recipe import Recipe
-from genpd.predictors.video import memory
 from genpd.registry import find_model
 from tests.predictors.video.tiny import NAMES
 

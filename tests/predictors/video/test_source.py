@@ -11,7 +11,7 @@ import torch
 from huggingface_hub.utils import _http
 
 from genpd import InputError
-from genpd.predictors.video import memory
+from genpd.predictors.pretrained import memory
 
 httpx = getattr(_http, "httpx2", None) or _http.httpx  # whichever this version of the client is built on
 COMMIT = "0123456789abcdef" * 2 + "01234567"

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import torch
 
 from genpd.errors import InputError
-from genpd.predictors.video.memory import describe_fit, require_room
-from genpd.predictors.video.source import Source
+from genpd.predictors.pretrained.memory import describe_fit, require_room
+from genpd.predictors.pretrained.source import Source
 
 WEIGHTS_NAME = re.compile(r"(diffusion_pytorch_)?model(\.fp16)?(-\d+-of-\d+)?(\.fp16)?\.safetensors")
 SETTINGS_SUFFIXES = (".json", ".model")

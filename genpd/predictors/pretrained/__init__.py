@@ -1,0 +1,1 @@
+"""Finding, fetching and loading pretrained weights, for the video models and the agents alike."""
