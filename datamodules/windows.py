@@ -92,8 +92,9 @@ def cut_windows(drives: Iterable[Drive], settings: DataSettings) -> tuple[list[W
             fix = "Use longer footage, or lower --data.context or --data.horizon."
             skipped.append(Skipped(drive.name, f"Too few frames: {found}, and a clip takes {length}. {fix}"))
         elif short:
-            reason = f"{sum(short)} frames lie in {len(short)} stretches between gaps that are too short for a clip."
-            skipped.append(Skipped(drive.name, reason))
+            found = f"{sum(short)} thinned frames are in runs too short for a clip"
+            cause = f"frames are missing there, or the rate leaves {drive.fps:g} FPS"
+            skipped.append(Skipped(drive.name, f"{found}: {cause}. Re-encoding at a constant rate fills small gaps."))
     return windows, skipped
 
 

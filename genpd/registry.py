@@ -106,6 +106,8 @@ def find_model(model: str | PathLike[str]) -> ModelSpec:
         trained_on = frozenset(card.pop("trained_on", ()))
         spec = _from_preset(name, path.resolve().name, card)
         return replace(spec, trained_folder=path.resolve(), trained_on=trained_on)
+    if path.suffix == ".py":
+        raise InputError(f"Name the class in {name}, from its folder: --model {path.stem}.ClassName")
     if path.exists():
         raise InputError(
             f"{name} has no {MODEL_FILE}, so train.py did not write it. To use it as a model's weights: "

@@ -98,6 +98,8 @@ class Prediction:
         print(f"Shown once the first frame had arrived: {states}.")
         ratio = f" ({predicted / delayed:.2f} of delayed)" if delayed else ""
         print(f"Error (MAD, 0 to 255): delayed {delayed:.2f}, predicted {predicted:.2f}{ratio}")
+        if self.replay.delay_s + 1 / drive.fps > self.replay.max_age_ms / 1000:
+            print(f"Predictions stop at {self.replay.max_age_ms:g} ms. Raise --max-age-ms to cover this delay.")
         return 0
 
     def _pictures(self, predictor: Predictor) -> Iterator[np.ndarray]:

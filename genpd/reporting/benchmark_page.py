@@ -36,7 +36,9 @@ COSTS = (
 SET_UP = (Column("Autoencoder floor", "{floor_mad:.2f}"), Column("Returned context", "{context_mad:.2f}"))
 VERDICTS = (
     Column("Accurate", lambda row: ANSWERS[row["accurate"]], is_number=False),
-    Column("Stable", lambda row: ", ".join(filter(None, (ANSWERS[row["stable"]], row["curve"]))), is_number=False),
+    Column(
+        "Not diverging", lambda row: ", ".join(filter(None, (ANSWERS[row["stable"]], row["curve"]))), is_number=False
+    ),
     Column("Real time", lambda row: ANSWERS[row["real_time"]], is_number=False),
 )
 

@@ -137,6 +137,8 @@ def _first_difference(old: Any, new: Any, where: str = "") -> str | None:
         return None
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
         return next(filter(None, (_first_difference(old[key], new[key], f"{where}.{key}") for key in old)))
+    if not where and old["command"] != new["command"]:
+        return f"`{old['command']}` wrote it"
     old, new = (str(list(value) if isinstance(value, dict) else value)[:120] for value in (old, new))
     return f"{where.lstrip('.') or 'its settings'}: {old} there, {new} now"
 

@@ -75,8 +75,10 @@ def _find_under(root: Path, settings: DataSettings) -> Footage:
         if "metadata.yaml" in files and any(".db3" in file or ".mcap" in file for file in files):
             _add_recording(footage, folder, _folder_name(root, place), settings)
             continue
+        stems = Counter(Path(file).stem for file in recordings)
         for file in recordings:
-            _add_recording(footage, folder / file, (place / file).with_suffix("").as_posix(), settings)
+            name = place / (Path(file).stem if stems[Path(file).stem] == 1 else file)
+            _add_recording(footage, folder / file, name.as_posix(), settings)
         _add_frames(footage, root, place, [file for file in files if _suffix(file) in IMAGE_SUFFIXES], settings)
     if not footage.drives:
         reasons = [skip.reason for skip in sorted(footage.skipped, key=lambda skip: not skip.is_damage)]
@@ -150,6 +152,8 @@ def _add_frames(footage: Footage, root: Path, place: Path, pictures: list[str], 
     if stills:
         footage.skipped.append(Skipped(folder_name, f"{folder} holds {cityscapes.STILLS}"))
     if strays := len(pictures) - used - stills:
-        needed = settings.context + settings.horizon
-        reason = f"{folder} has {strays} pictures that are too few frames for a clip. It takes {needed}, numbered."
+        reason = (
+            f"Too few frames: {folder} has {strays} pictures outside any series long enough for a clip. "
+            f"That takes {settings.context + settings.horizon} whose names differ only in a number, as 000001.png."
+        )
         footage.skipped.append(Skipped(folder_name, reason))

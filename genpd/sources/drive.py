@@ -92,7 +92,7 @@ def usual_step(values: np.ndarray) -> float:
     if not len(steps):
         return 1.0
     median = np.quantile(steps, 0.5, method="lower")
-    return float(steps[np.abs(steps - median) < median / 2].mean())
+    return float(steps[np.abs(steps - median) < 0.49 * median].mean())
 
 
 def to_8_bits(image: np.ndarray) -> np.ndarray:

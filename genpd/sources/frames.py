@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import date
 from pathlib import Path
 
 import cv2
@@ -15,7 +16,8 @@ from genpd.size import Size
 from genpd.sources.drive import Drive, to_8_bits
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
-NUMBER = re.compile(r"(\d{9,}\.\d+|\d+)")  # Unix seconds with their fraction, or a counter
+DATE_AND_TIME = r"\d{4}[_-]\d\d[_-]\d\d[_t -]\d\d[_:-]\d\d[_:-]\d\d[_.-]\d{3,9}"
+NUMBER = re.compile(rf"({DATE_AND_TIME}|\d{{9,}}\.\d+|^\d+\.\d+$|\d+)")  # or seconds with a fraction, or a counter
 MAX_CAMERAS = 8
 
 
@@ -74,10 +76,10 @@ def numbered_series(folder: Path, files: Iterable[str]) -> dict[str, tuple[list[
             alike[tuple(parts[::2])].append((file, parts))
     groups: dict[str, dict[float, str]] = defaultdict(dict)
     for names in alike.values():
-        place = _frame_number_place([parts for _, parts in names])
+        place, *stamps = _frame_number_places([parts for _, parts in names])
         for file, parts in names:
-            group = groups["".join([*parts[:place], "#", *parts[place + 1 :]])]
-            number = float(parts[place]) if "." in parts[place] else int(parts[place])
+            group = groups["".join("#" if index in (place, *stamps) else part for index, part in enumerate(parts))]
+            number = _value(parts[place])
             if number in group:
                 raise InputError(f"{folder / group[number]} and {file} have the same frame number. Move one away.")
             group[number] = file
@@ -88,9 +90,27 @@ def numbered_series(folder: Path, files: Iterable[str]) -> dict[str, tuple[list[
     return series
 
 
-def _frame_number_place(names: list[list[str]]) -> int:
-    """Choose the last number in the names that takes more values than a camera's would, or else the most."""
+def _frame_number_places(names: list[list[str]]) -> list[int]:
+    """Return which part of the names is the frame number, then any others that change with every frame.
+
+    Failing such a set, it is the last number that takes more values than a camera's would, or else the most.
+    """
     places = range(len(names[0]) - 2, 0, -2)
     if names[0][-1] == "bit" and len(places) > 1:  # Cityscapes' leftImg8bit, where the frame may be constant
-        return places[1]
-    return max(places, key=lambda place: min(len({parts[place] for parts in names}), MAX_CAMERAS + 1))
+        return [places[1]]
+    counts = {place: len({parts[place] for parts in names}) for place in places}
+    if len(names) > 1 and set(counts.values()) - {1} == {len(names)}:
+        return sorted(place for place in places if counts[place] > 1)
+    return [max(places, key=lambda place: min(counts[place], MAX_CAMERAS + 1))]
+
+
+def _value(number: str) -> float:
+    if not re.fullmatch(DATE_AND_TIME, number):
+        return float(number) if "." in number else int(number)
+    *fields, fraction = re.split(r"\D", number)
+    year, month, day, hours, minutes, seconds = map(int, fields)
+    try:
+        days = date(year, month, day).toordinal()
+    except ValueError as error:
+        raise InputError(f"{number} in a frame's name is no date. Rename the frames, as 000001.png.") from error
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds + float(f"0.{fraction}")

@@ -57,9 +57,16 @@ def test_a_source_is_thinned_by_a_whole_stride(fps, thinned, stride):
     assert [(window.start, window.fps) for window in windows] == [(17 * stride * n, thinned) for n in range(3)]
 
 
-def test_jitter_does_not_split_a_drive():
-    ticks = np.arange(170) + np.random.default_rng(0).uniform(-0.2, 0.2, 170)
-    assert len(windows_of(Counting("a", ticks))) == 10
+@pytest.mark.parametrize("fps", [15, 30])
+def test_jitter_changes_no_window(fps):
+    ticks = np.arange(340) + np.random.default_rng(0).uniform(-0.3, 0.3, 340)
+    jittered, clean = (windows_of(Counting("a", times, fps)) for times in (ticks, range(340)))
+    assert np.array_equal([window.indices for window in jittered], [window.indices for window in clean])
+
+
+def test_a_stretch_at_another_rate_is_left_out_with_its_cause():
+    windows, (skip,) = cut_windows([Counting("a", np.cumsum([1] * 68 + [1.5] * 60), 30)], DataSettings())
+    assert ([window.start for window in windows], "rate leaves 30 FPS" in skip.reason) == ([0, 34], True)
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=8), st.integers(1, 60))

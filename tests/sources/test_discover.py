@@ -76,6 +76,22 @@ def test_carla_numbers_may_skip_and_outgrow_their_padding(tmp_path):
     assert run_lengths(drive) == [12, 8]
 
 
+@pytest.mark.parametrize(
+    "name_of",
+    [
+        lambda n: f"frame{n:04}_{1700000000000 + 100 * n + n % 3}",
+        lambda n: f"{n / 10:g}",
+        lambda n: f"{1700000009 + n / 10:.6f}",
+        lambda n: f"center_2016_12_01_13_{30 + n // 10}_{59 * (n < 10):02}_{n % 10}00",
+    ],
+    ids=["counter and stamp", "seconds", "unix", "date"],
+)
+def test_frames_may_be_named_by_their_time(tmp_path, name_of):
+    (drive,) = find(save_frames(tmp_path, FRAMES, "{}.png", [name_of(n) for n in range(20)]), fps=10).drives
+    assert run_lengths(drive) == [20]
+    assert all(np.array_equal(drive.frame(index), frame) for index, frame in enumerate(FRAMES))
+
+
 def test_cameras_in_one_folder_are_drives_of_their_own(tmp_path):
     for camera in range(2):
         save_frames(tmp_path / "rig", FRAMES, f"{{:03}}_cam{camera}.png")
@@ -119,7 +135,7 @@ def test_a_bad_video_among_good_ones_is_counted_and_a_renamed_copy_is_recognised
     (tmp_path / "bad.mp4").write_text("no video")
     (tmp_path / "loop").symlink_to(tmp_path)
     footage = find(tmp_path)
-    assert [drive.name for drive in footage.drives] == ["a", "a (2)"]
+    assert [drive.name for drive in footage.drives] == ["a.MOV", "a.mp4"]
     assert footage.drives[0].identity == footage.drives[1].identity
     assert [(skip.name, skip.is_damage) for skip in footage.skipped] == [("bad", True)]
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
@@ -142,7 +143,7 @@ def _open_hub(name: str, branch: str, file: str | None) -> Source:
 
 
 def _brief(error: BaseException | None) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:160]
+    return shorten((str(error).strip() or type(error).__name__).splitlines()[0].partition(". ")[0], 240)
 
 
 @contextmanager
