@@ -1,4 +1,4 @@
-"""Applies the network's strokes to a picture: with OpenCV for display, and with torch for training."""
+"""Warps and fades a picture: with OpenCV for display, and with torch for training."""
 
 import cv2
 import numpy as np

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
+from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.fields import warp
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
 from genpd.predictors.motion.measure import mismatch
@@ -14,6 +15,7 @@ from genpd.predictors.motion.track import Track
 # How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.
 LOCAL_MEMORY, TURN_MEMORY, BOUNCE_MEMORY = 0.6, 0.7, 8.0
 SPEED_KEPT_PER_STEP = 0.985
+MAX_FADE, HALF_FADE_CELLS = 0.3, 2.0  # the further detail is moved, the less sure its place, and the more it fades
 # A cell moves to the extent that its flow explains the newest pair better than stillness does.
 TRUST_BLUR_CELLS, TRUST_SHARPNESS, TRUST_FLOOR_LEVELS, TRUST_GAIN = 0.6, 6, 0.1, 1.05
 
@@ -31,13 +33,16 @@ class FlowForecast(MotionForecast):
     def __init__(self, track: Track, velocity: np.ndarray) -> None:
         super().__init__(track)
         self.velocity = velocity
+        self.cells = track.thumbnail(0).cells / 255
 
     def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
         for ahead in steps:
             flow = np.zeros_like(self.velocity)
             for step in range(math.ceil(ahead)):
                 flow += warp(self.velocity, flow) * (min(1.0, ahead - step) * SPEED_KEPT_PER_STEP ** (step + 1))
-            yield warp(self.origin.pixels, flow)
+            distance = np.abs(flow).sum(axis=-1, keepdims=True)
+            fade = MAX_FADE * distance / (distance + HALF_FADE_CELLS)
+            yield draw(self.origin.pixels, flow, 1 - fade, fade * warp(self.cells, flow))
 
 
 def _velocity(track: Track) -> np.ndarray:

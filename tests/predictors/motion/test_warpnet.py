@@ -85,7 +85,9 @@ def test_mirroring_an_example_is_like_encoding_the_mirrored_clip():
 
 
 def test_less_fading_is_sharper():
-    context = street(3)[None, :9]
+    frames = street(3, (288, 192))
+    jolts = np.random.default_rng(0).integers(0, 12, (9, 2))  # what cannot be foreseen is what fades
+    context = torch.stack([frames[i, :, y : y + 160, x : x + 256] for i, (x, y) in enumerate(jolts)])[None]
     futures = (genpd.load_predictor("warpnet", fading=fading).predict(context) for fading in (0, 1))
     sharp, faded = (future.diff().abs().mean() for future in futures)
     assert sharp > 1.02 * faded
