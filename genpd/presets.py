@@ -11,7 +11,7 @@ from genpd.errors import InputError
 MAX_PRESET_BYTES = 1 << 20
 
 
-class _StrictLoader(yaml.SafeLoader):
+class StrictLoader(yaml.SafeLoader):
     """Refuses a repeated key, where PyYAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -44,7 +44,7 @@ def read_preset(kind: str, name: str) -> dict[str, Any]:
             text = stream.read(MAX_PRESET_BYTES + 1)
         if len(text) > MAX_PRESET_BYTES:
             raise InputError(f"{name} is over 1 MiB, too large for a preset. Check the path.")
-        content = yaml.load(text, _StrictLoader)
+        content = yaml.load(text, StrictLoader)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
     except yaml.YAMLError as error:

@@ -81,7 +81,7 @@ class ModelSpec:
         options = resolve_options(self.cls, self.options, self.name)
         own_files = [*self.trained_folder.glob("*.safetensors")] if self.trained_folder else []
         for weights in _local_weights(options).values():
-            own_files += weights.rglob("*.safetensors") if weights.is_dir() else [weights]
+            own_files += [*weights.rglob("*.safetensors"), *weights.glob("*.pt")] if weights.is_dir() else [weights]
         if not self.cls.__module__.startswith("genpd."):
             own_files.append(Path(inspect.getfile(self.cls)))
         return {"class_path": self.class_path, "init_args": options, "fingerprint": fingerprint(sorted(own_files))}

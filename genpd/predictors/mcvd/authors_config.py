@@ -1,6 +1,5 @@
 """Reads the `config.yml` that the authors' code keeps beside its checkpoints."""
 
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import yaml
 from genpd.errors import InputError
 from genpd.predictors.mcvd.architecture import COLOURS, MAX_CHANNELS, Architecture
 from genpd.predictors.mcvd.schedule import CLEANEST_BETA, LABELS, NOISIEST_BETA
+from genpd.presets import StrictLoader
 
 CONFIG_FILE = "config.yml"
 MAX_CONFIG_BYTES = 2**20
@@ -33,14 +33,8 @@ DIFFUSION_VERSIONS = ("DDPM", "DDIM", "FPNDM")  # samplers of one training objec
 ONE_HEAD = -1
 
 
-class _Loader(yaml.SafeLoader):
-    """Also reads the tuples that the authors' command-line overrides leave, and refuses a key given twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-        if len(set(keys)) < len(keys):
-            raise yaml.YAMLError(f"a key is given twice in the section at line {node.start_mark.line + 1}")
-        return super().construct_mapping(node, deep)
+class _Loader(StrictLoader):
+    """Also reads the tuples that the authors' command-line overrides leave."""
 
     def construct_tuple(self, node: Any) -> list[Any]:
         return self.construct_sequence(node)

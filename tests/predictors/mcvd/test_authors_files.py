@@ -124,7 +124,7 @@ def test_unusable_settings_are_named(checkpoint, section, changes, message):
         ("", "has no data.image_size"),
         ("model: [", "cannot be read"),
         ("model: !!python/name:os.getcwd ''", "cannot be read"),
-        ("model:\n  ngf: 8\n  ngf: 16\n", "given twice"),
+        ("model:\n  ngf: 8\n  ngf: 16\n", "stands twice"),
     ],
 )
 def test_a_broken_config(checkpoint, text, message):
