@@ -47,7 +47,7 @@ def main() -> None:
     """Run each strategy on drives of each length, the shortest first."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--strategy", nargs="+", default=["agents", "adaptive_predict"])
-    parser.add_argument("--seconds", nargs="+", type=int, default=[10, 100])
+    parser.add_argument("--seconds", nargs="+", type=int, default=[6, 60])
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:

@@ -20,6 +20,7 @@ def print_markdown(columns: Sequence[Column], rows: Sequence[Row]) -> None:
     if len(table.columns) > 1:
         for cells in ([column.heading for column in table.columns], ["---"] * len(table.columns), *table.cells):
             print(f"| {' | '.join(cells)} |")
+        print()
 
 
 def main() -> int:
@@ -39,8 +40,7 @@ def main() -> int:
                 band = bands.setdefault(row["band_mbps"], {"band": f"{row['band_mbps']} ({count})"})
                 band[row["strategy"]] = spelling.format(row[measure])
         names = [Column(name, lambda band, name=name: band[name]) for name in outages.strategies]
-        print(f"\n{measure}")
-        print_markdown([Column("Link, Mbps", "{band}"), *names], list(bands.values()))
+        print_markdown([Column(f"{measure} by Mbps", "{band}"), *names], list(bands.values()))
     return 0
 
 
