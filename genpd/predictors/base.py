@@ -26,6 +26,8 @@ class Forecast(ABC):
     #: Whether `at` takes milliseconds and cannot hang. A live display then calls it for each exact time;
     #: otherwise it renders the frames of the grid ahead, in the background.
     is_quick = False
+    #: Whether it only holds the last frame for want of evidence. A display then shows that frame as stale.
+    is_blind = False
 
     @abstractmethod
     def at(self, t_s: float) -> Frame:

@@ -18,8 +18,9 @@ class HeldFrame(Forecast):
 
     is_quick = True
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, is_blind: bool = False) -> None:
         self.frame = frame
+        self.is_blind = is_blind
 
     def at(self, t_s: float) -> Frame:
         return self.frame

@@ -29,6 +29,8 @@ class FreeTimeForecaster:
         horizon = math.ceil(self.reach_s * self.fps)
         history = History(evidence.frames, self.fps, horizon, self.seed, evidence.objects, self._cache)
         forecast = self.predictor.forecast(history)
+        if forecast.is_blind:
+            return Outlook(forecast, last.time_s, until_s=last.time_s)
         if not forecast.is_quick:
             frames = [Frame(drawn(forecast, t_s, last.size), t_s) for t_s in history.future_times_s]
             forecast = Prerendered([last, *frames])

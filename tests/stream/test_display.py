@@ -94,6 +94,17 @@ def test_a_held_frame_is_never_called_a_prediction(name):
         assert (display.render(1.3).state, level(display.render(1.3))) == ("stale", 200)
 
 
+def test_the_first_frame_after_an_outage_is_stale_until_another_shows_motion():
+    frames = moving_frames(4, (128, 80))
+    display, _ = virtual(genpd.load_predictor("flow"))
+    states = []
+    for frame, time_s in zip(frames, (0, 0.1, 5, 5.1), strict=True):
+        display.push(frame, time_s)
+        display.wait()
+        states.append(display.render(time_s + 0.3).state)
+    assert states == ["stale", "predicted", "stale", "predicted"]
+
+
 def test_pictures_are_copied_in_and_out():
     display, frame = virtual(None)[0], flat(7)
     display.push(frame, 0)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import Frame, History
-from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
+from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track, since_outage
 from genpd.predictors.persistence import HeldFrame
 
 # Motion is followed at full speed for this many steps, then eases to a halt over so many more.
@@ -29,8 +29,9 @@ class MotionPredictor(Predictor):
         """Predict what follows `track`."""
 
     def forecast(self, history: History) -> Forecast:
-        track = find_track(history)
-        return self.extrapolate(track) if track else HeldFrame(history.frames[-1])
+        if track := find_track(history):
+            return self.extrapolate(track)
+        return HeldFrame(history.frames[-1], is_blind=len(since_outage(history.frames)) < 2)
 
 
 class MotionForecast(Forecast):

@@ -77,7 +77,7 @@ class Track:
 
 def find_track(history: History) -> Track | None:
     """Follow the scene back from the newest frame. None means that there is no motion to continue."""
-    frames = _without_repeats(history, _thinned(_since_outage(history.frames[-CONTEXT_FRAMES:])))
+    frames = _without_repeats(history, _thinned(since_outage(history.frames[-CONTEXT_FRAMES:])))
     kept, skipped = frames[:1], 0
     for older in frames[1:]:
         if _same_scene(history, kept[-1], older):
@@ -89,7 +89,8 @@ def find_track(history: History) -> Track | None:
     return Track(history, kept)
 
 
-def _since_outage(frames: Sequence[Frame]) -> Sequence[Frame]:
+def since_outage(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """Return the frames after the last gap that motion cannot be followed across."""
     intervals_s = np.diff([frame.time_s for frame in frames])
     outages = np.flatnonzero(intervals_s > max(OUTAGE_S, OUTAGE_INTERVALS * intervals_s.min(initial=np.inf)))
     return frames[outages[-1] + 1 :] if len(outages) else frames
