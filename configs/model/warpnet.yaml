@@ -3,7 +3,7 @@ train:  # fine-tuning from the shipped weights
   resolution: 256x160
   steps: 2000
   batch_size: 8
-  lr: 3.0e-4
+  lr: 5.0e-5  # a few minutes of footage are overfitted at a higher rate
   warmup_steps: 50
   schedule: cosine
   ema_decay: 0.99
