@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from baseline import plain_dis
 
 import genpd
+from benchmarks.baseline import plain_dis
 from genpd.size import Size
 from genpd.sources.thinning import stride_for
 from genpd.sources.video import VideoDrive

@@ -1,6 +1,6 @@
 """Time full-size MCVD as genpd runs it, against plain float32 execution of the same network.
 
-    python benchmarks/mcvd_speed.py [--spade] [--rollout]
+    python -m benchmarks.mcvd_speed [--spade] [--rollout]
 
 The weights are random, at a scale that keeps signals at unit size. Time does not depend on their values.
 """

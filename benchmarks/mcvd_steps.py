@@ -1,6 +1,6 @@
 """Measure what fewer sampling steps cost MCVD in error and sharpness, on built-in scenes that it has not seen.
 
-    python benchmarks/mcvd_steps.py FOLDER [--picture FILE.png]
+    python -m benchmarks.mcvd_steps FOLDER [--picture FILE.png]
 
 FOLDER is one that train.py wrote. Each scene gives one clip of eight predicted frames.
 """

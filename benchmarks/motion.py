@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from baseline import plain_dis
 from torch import Tensor
 
 import genpd
+from benchmarks.baseline import plain_dis
 from genpd.datamodules.windows import Clip, WindowReader, cut_windows
 from genpd.metrics.pixels import gradient, mad
 from genpd.size import Size

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from motion import Predict, score_videos
 from torch import Tensor
 
 import genpd
+from benchmarks.motion import Predict, score_videos
 from genpd.predictors.motion.network import PAINTER_OUTPUTS, MotionNetwork
 from genpd.size import Size
 

@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("genpd:", URL_WITH_SECRET.sub("...", str(error)), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        print("genpd: Stopped. The same command continues a run where it left off.", file=sys.stderr)
+        print("genpd: Stopped. Repeat evaluate, simulate or train to continue it.", file=sys.stderr)
         return 130
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -76,7 +76,7 @@ class MaskJudge:
         return self._objects.keys() & ids
 
     def examiner(self, ids: Collection[int]) -> Callable[[np.ndarray], set[int]]:
-        limits = {}
+        limits: dict[int, float] = {}
         for group in _apart([self._objects[track] for track in sorted(ids)]):
             empty = self.render_without([one.id for one in group])
             limits |= {one.id: SHOWN_ERROR_SHARE * self._error(empty, one.id) for one in group}

@@ -14,8 +14,18 @@ from genpd.reporting.tally import BANDS, Tally, band_of
 from genpd.sources import Skipped
 
 ALL = ""  # in place of a trace or a band: all of them together
-SUMMARY_COLUMNS = ("trace", "strategy", "frames", "mad", "age_p95_ms", "events", "recovered", "srt_mean_ms")
-SUMMARY_COLUMNS += ("srt_median_ms", "uplink_bytes")
+SUMMARY_COLUMNS = (
+    "trace",
+    "strategy",
+    "frames",
+    "mad",
+    "age_p95_ms",
+    "events",
+    "recovered",
+    "srt_mean_ms",
+    "srt_median_ms",
+    "uplink_bytes",
+)
 EPISODE_COLUMNS = ("trace", "drive", "start", "offset_s")
 KEY_COLUMNS = ("trace", "strategy", "drive", "start", "offset_s")
 SEGMENT_COLUMNS = ("frames", "mad", "mse", "psnr", "ssim", "lpips", "object_mad", "frozen_s", "uplink_bytes")

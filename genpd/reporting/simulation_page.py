@@ -193,7 +193,7 @@ def _transmission(outages: Outages, samples: Sequence[Filmed], colours: dict[str
     for row in outages.frames():
         if row["time_s"] < SAMPLE_SECONDS and (title := titles.get(episode_of(row))):
             curves[title, row["strategy"]].append((row["time_s"], row["transmit_ms"]))
-    drawn = defaultdict(list)
+    drawn: dict[str, list] = defaultdict(list)
     for (title, strategy), points in curves.items():
         style = "--" if points in drawn[title] else "-"  # strategies that share a sender would hide each other
         plot.panels[title].plot(*np.transpose(points), style, linewidth=1.2, color=colours[strategy], label=strategy)

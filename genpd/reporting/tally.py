@@ -12,8 +12,18 @@ from genpd.reporting.tables import Row
 
 #: Bands of link rate, the fastest first: each holds the rates above its limit in Mbps.
 BANDS = {"over 5": 5, "1 to 5": 1, "0.3 to 1": 0.3, "0.05 to 0.3": 0.05, "under 0.05": 0, "zero": -math.inf}
-FRAME_MEANS = ("mad", "mad_young", "mse", "ssim", "sharpness", "displacement_px", "lpips", "object_mad", "jump_mad")
-FRAME_MEANS += ("compute_ms",)
+FRAME_MEANS = (
+    "mad",
+    "mad_young",
+    "mse",
+    "ssim",
+    "sharpness",
+    "displacement_px",
+    "lpips",
+    "object_mad",
+    "jump_mad",
+    "compute_ms",
+)
 FRAME_SUMS = ("uplink_bytes", "message_bytes", "phantoms")
 SRT_KINDS = ("srt", "srt_within_segment", "srt_compute_free")
 

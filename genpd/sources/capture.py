@@ -16,7 +16,7 @@ from genpd.size import Size
 from genpd.sources.address import Address
 from genpd.sources.drive import fit, usual_step
 from genpd.sources.feed import Captured, Feed
-from genpd.sources.video import to_rgb
+from genpd.sources.video import is_raw_stream, to_rgb
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class CaptureFeed(Feed):
                 raise OSError(0, "it has no video stream")
             stream = container.streams.video[0]
             stream.thread_type = "SLICE"  # each frame thread would hold one frame back
-            is_stamped = not container.format.flags & av.format.Flags.no_timestamps.value
+            is_stamped = not is_raw_stream(container)
             for packet in container.demux(stream):
                 if stop.is_set():
                     return

@@ -27,6 +27,11 @@ def to_rgb(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
 
 
+def is_raw_stream(container: av.container.InputContainer) -> bool:
+    """Whether a format stores no times, so that any which FFmpeg reports are made up."""
+    return av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
+
+
 class VideoDrive(Drive):
     """A video file. Opening it reads the packets' times and decodes nothing.
 
@@ -86,7 +91,7 @@ class VideoDrive(Drive):
         if is_cut or not stamps or packets < len(stream.index_entries) or 0 < end_s < promised_s - TRUNCATION_SLACK_S:
             raise InputError(f"{self.path} is truncated: it ends after {len(stamps)} frames. {REPAIR}")
 
-        is_raw = av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
+        is_raw = is_raw_stream(container)
         if is_raw or None in stamps:
             if not (rate := fps if is_raw else stream.guessed_rate or fps):
                 raise InputError(f"{self.path} stores no frame rate. Give it with --data.fps.")
