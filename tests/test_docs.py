@@ -39,7 +39,7 @@ def shortened(argv):
     return argv + small + (training if argv[0] == "train" else [])
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_documented_commands_run(page, genpd, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     for seed in range(2):

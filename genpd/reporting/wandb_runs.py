@@ -42,7 +42,7 @@ def wandb_run(run: RunFolder, name: str, config: Mapping[str, Any]) -> Iterator[
     card = run.read_card()
     with wandb.init(
         project=project(),
-        dir=run.path,
+        dir=run.path.resolve(),  # its service may have started in another folder
         group=f"{run.path.resolve().name}-{card['id'][:4]}",
         job_type=card["command"],
         name=name,
