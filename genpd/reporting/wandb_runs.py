@@ -40,17 +40,19 @@ def require_login() -> None:
 def wandb_run(run: RunFolder, name: str, config: Mapping[str, Any]) -> Iterator[Any]:
     """Open a W&B run in the group of `run`. The same name in the same folder continues the same W&B run."""
     card = run.read_card()
-    with wandb.init(
-        project=project(),
-        dir=run.path.resolve(),  # its service may have started in another folder
-        group=f"{run.path.resolve().name}-{card['id'][:4]}",
-        job_type=card["command"],
-        name=name,
-        id=digest_of([card["id"], name]),
-        resume=None if is_offline() else "allow",
-        config=dict(config),
-        settings=wandb.Settings(console="off", quiet=True, disable_git=True, save_code=False, x_disable_meta=True),
-    ) as logger:
+    with (
+        wandb.init(
+            project=project(),
+            dir=run.path.resolve(),  # its service may have started in another folder
+            group=f"{run.path.resolve().name}-{card['id'][:4]}",
+            job_type=card["command"],
+            name=name,
+            id=digest_of([card["id"], name]),
+            resume=None if is_offline() else "allow",
+            config=dict(config),
+            settings=wandb.Settings(console="off", quiet=True, disable_git=True, save_code=False, x_disable_meta=True),
+        ) as logger
+    ):
         yield logger
 
 
