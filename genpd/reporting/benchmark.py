@@ -128,12 +128,11 @@ class Benchmark:
     @classmethod
     def merge(cls, runs: Sequence[RunFolder]) -> "Benchmark":
         """Join runs, keeping at each resolution only the clips that every model was scored on."""
-        merged = cls()
+        benchmarks = [cls.read(run) for run in runs]
+        merged = cls(problems=Problems.merge(benchmark.problems for benchmark in benchmarks))
         at_resolution = defaultdict(list)
-        for benchmark in map(cls.read, runs):
+        for benchmark in benchmarks:
             merged.cards += benchmark.cards
-            merged.problems.skipped += [s for s in benchmark.problems.skipped if s not in merged.problems.skipped]
-            merged.problems.failures += benchmark.problems.failures
             for series in benchmark.series:
                 at_resolution[series.resolution].append(series)
         for resolution in sorted(at_resolution, key=Size.parse):

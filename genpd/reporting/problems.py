@@ -54,6 +54,13 @@ class Problems:
         skipped = [Skipped(**entry) for entry in (*card.get("skipped", ()), *latest("skip"))]
         return cls(list(dict.fromkeys(skipped)), list(dict.fromkeys(Failure(**entry) for entry in latest("failure"))))
 
+    @classmethod
+    def merge(cls, parts: Iterable["Problems"]) -> "Problems":
+        """Join several runs' problems. Footage that more than one skipped is listed once."""
+        parts = list(parts)
+        skipped = dict.fromkeys(skip for part in parts for skip in part.skipped)
+        return cls(list(skipped), [failure for part in parts for failure in part.failures])
+
     @property
     def exit_status(self) -> int:
         """2 after bad input, 1 after any other failure, else 0."""

@@ -74,10 +74,7 @@ class Outages:
     def __init__(self, runs: Sequence[RunFolder]) -> None:
         self.sources = [Source.read(run) for run in runs]
         self.cards = [source.card for source in self.sources]
-        self.problems = Problems()
-        for problems in map(Problems.read, runs):
-            self.problems.skipped += [skip for skip in problems.skipped if skip not in self.problems.skipped]
-            self.problems.failures += problems.failures
+        self.problems = Problems.merge(map(Problems.read, runs))
         self.traces: dict[str, Record] = {}
         for source in self.sources:
             self.traces |= {record["name"]: record for record in source.run.records("trace")}
