@@ -10,7 +10,8 @@ import psutil
 import torch
 from lightning import Callback, LightningModule, Trainer
 
-GIB = 2**30
+from genpd.predictors.pretrained.memory import GIB
+
 RAM_SAMPLE_INTERVAL_S = 0.05
 
 Figures = dict[str, float]

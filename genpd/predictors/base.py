@@ -18,6 +18,11 @@ def choose_device(device: str | torch.device | None) -> torch.device:
     return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
+def cpu_has_bfloat16() -> bool:
+    """Return whether this processor computes faster in bfloat16 than in float32."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 class Forecast(ABC):
     """A predicted future that can be drawn at any time."""
 

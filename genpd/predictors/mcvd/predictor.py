@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genpd.errors import InputError
+from genpd.predictors.base import cpu_has_bfloat16
 from genpd.predictors.grid import GridPredictor
 from genpd.predictors.mcvd.architecture import COLOURS, Architecture
 from genpd.predictors.mcvd.authors_checkpoint import DOWNLOAD_URL, find_checkpoint, load_checkpoint
@@ -248,5 +249,5 @@ def _choose_dtype(name: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         is_native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        is_native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+        is_native = device.type == "cpu" and cpu_has_bfloat16()
     return torch.bfloat16 if is_native else torch.float32

@@ -12,11 +12,6 @@ CALM_CELLS = 0.003  # per step; shake below this is noise of measurement
 Layer = TypeVar("Layer", nn.Conv2d, nn.Linear)
 
 
-def cpu_has_bfloat16() -> bool:
-    """Return whether this processor computes faster in bfloat16 than in float32."""
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 def zeroed(layer: Layer) -> Layer:
     """Make a layer output nothing until it is trained."""
     for parameter in layer.parameters():

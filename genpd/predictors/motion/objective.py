@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from genpd.predictors.base import cpu_has_bfloat16
 from genpd.predictors.history import Frame, History
 from genpd.predictors.motion.canvas import draw_differentiably
 from genpd.predictors.motion.cues import Cues, gather_cues
 from genpd.predictors.motion.fields import warp
-from genpd.predictors.motion.layers import cpu_has_bfloat16
 from genpd.predictors.motion.measure import CELL, COARSE, measure_flow
 from genpd.predictors.motion.network import MotionNetwork
 from genpd.predictors.motion.track import Track, find_track

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from genpd.errors import InputError
 from genpd.files import fingerprint
+from genpd.predictors.base import cpu_has_bfloat16
 from genpd.predictors.history import Frame, require_finite
 from genpd.predictors.motion.augment import mistime, roughen
 from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.cues import Cues, gather_cues
 from genpd.predictors.motion.fields import resize, size_of
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
-from genpd.predictors.motion.layers import cpu_has_bfloat16
 from genpd.predictors.motion.measure import working_size
 from genpd.predictors.motion.muon import Muon
 from genpd.predictors.motion.network import MotionNetwork
