@@ -3,6 +3,7 @@
     python -m benchmarks.mcvd_speed [--spade] [--rollout]
 
 The weights are random, at a scale that keeps signals at unit size. Time does not depend on their values.
+It runs on a GPU if there is one.
 """
 
 import argparse
@@ -44,13 +45,13 @@ def load_as_predictor(network: UNet) -> Mcvd:
         predictor.trained_folder = Path(name)
         network.architecture.save(predictor.trained_folder)
         save_file(network.state_dict(), predictor.trained_folder / WEIGHTS_FILE)
-        return predictor.load("cpu")
+        return predictor.load()
 
 
 def timed(run: Callable[..., Tensor], *arguments: object) -> tuple[float, Tensor]:
     """Return the seconds that a call takes, and its result."""
     started = time.perf_counter()
-    result = run(*arguments)
+    result = run(*arguments).cpu()  # the copy waits for a GPU
     return time.perf_counter() - started, result
 
 
@@ -65,33 +66,36 @@ def main() -> None:
     architecture = RELEASED_SPADE if options.spade else Architecture()
     network = random_network(architecture)
     predictor = load_as_predictor(network)
-    side = architecture.image_size
-    context = torch.rand(1, architecture.past_frames, 3, side, side)
-    frames, noisy = 2 * context.flatten(1, 2) - 1, torch.randn(1, architecture.block_channels, side, side)
+    side, device = architecture.image_size, predictor.device
+    network.to(device)
+    context = torch.rand(1, architecture.past_frames, 3, side, side).to(device)
+    frames, noisy = 2 * context.flatten(1, 2) - 1, torch.randn(1, architecture.block_channels, side, side).to(device)
     condition = Condition(predictor.as_input(frames))
 
     def plain(block: Tensor, label: int) -> Tensor:
         with sdpa_kernel(SDPBackend.MATH):
-            return network(block, torch.tensor([label]), Condition(frames))
+            return network(block, torch.full((1,), label, device=device), Condition(frames))
 
     def tuned(block: Tensor, label: int) -> Tensor:
-        return predictor.network(predictor.as_input(block), torch.tensor([label]), condition).float()
+        return predictor.network(predictor.as_input(block), torch.full((1,), label, device=device), condition).float()
 
-    plain(noisy, 0)  # warms up
-    tuned(noisy, 0)  # also fills in the SPADE maps, as a block's first pass does
+    timed(plain, noisy, 0)  # warms up
+    timed(tuned, noisy, 0)  # also fills in the SPADE maps, as a block's first pass does
     rows = []
     for label in LABELS:
         (plain_s, expected), (tuned_s, found) = timed(plain, noisy, label), timed(tuned, noisy, label)
         rows.append((plain_s, tuned_s, float((found - expected).norm() / expected.norm())))
     plain_times, tuned_times, errors = zip(*rows, strict=True)
     plain_s, tuned_s = statistics.median(plain_times), statistics.median(tuned_times)
-    print(f"{torch.get_num_threads()} threads, {predictor.provenance['dtype']}")
-    print(f"pass: plain {plain_s:.2f} s, tuned {tuned_s:.2f} s, {plain_s / tuned_s:.2f}x, error {max(errors):.2%}")
+    hardware = torch.cuda.get_device_name() if device.type == "cuda" else f"{torch.get_num_threads()} threads"
+    print(f"{hardware}, {predictor.provenance['dtype']}")
+    print(f"pass: plain {plain_s:.3g} s, tuned {tuned_s:.3g} s, {plain_s / tuned_s:.2f}x, error {max(errors):.2%}")
     if options.rollout:
+        timed(predictor.predict, context, architecture.block_frames)  # warms up the solver
         tuned_s, _ = timed(predictor.predict, context, architecture.block_frames)
         plain_s, _ = timed(make_sampler("ddpm", AUTHORS_STEPS, True), plain, lambda: torch.randn_like(noisy))
         default = f"{predictor.sampler} x {predictor.steps}"
-        print(f"block: authors' {plain_s:.1f} s, {default} {tuned_s:.1f} s, {plain_s / tuned_s:.1f}x")
+        print(f"block: authors' {plain_s:.4g} s, {default} {tuned_s:.2g} s, {plain_s / tuned_s:.1f}x")
 
 
 if __name__ == "__main__":

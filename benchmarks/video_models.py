@@ -33,6 +33,8 @@ MAX_FLOP_RATIO = {"ltx_2b": 0.65, "wan_i2v": 0.90}  # at SMALL
 MAX_RESIDENT_GIB = {"ltx_2b": 6, "wan_i2v": 6}
 MAX_GPU_TIME_RATIO = {"ltx_2b": 0.5, "wan_i2v": 0.5}  # at SMALL
 MAX_GPU_SECONDS = {"ltx_2b": HORIZON / FPS}  # at LARGE
+#: genpd's options in each variant that is timed against `stock`.
+VARIANTS: dict[str, dict[str, bool]] = {"genpd": {}, "compiled": {"compile": True}, "no_graphs": {"cuda_graphs": False}}
 
 #: What was measured, its value, and the most that it may be.
 Target = tuple[str, float, float]
@@ -98,34 +100,32 @@ def count(name: str, sizes: list[Size]) -> Iterator[Target]:
 def median_seconds(label: str, rollout: Callable[[], Tensor], device: torch.device, repeats: int) -> float:
     """Time `rollout` after warming it up, and print the result with the peak memory."""
     on_gpu, seconds = device.type == "cuda", []
-    for _ in range(2 if on_gpu else 1):  # CUDA graphs are recorded on a later call than the first
-        rollout()
-    if on_gpu:
-        torch.cuda.synchronize()
-        torch.cuda.reset_peak_memory_stats()
-    for _ in range(repeats):
+    for index in range(1 + repeats):
         start = time.perf_counter()
         rollout().cpu()  # the copy waits for the GPU
         seconds.append(time.perf_counter() - start)
+        if on_gpu and index == 0:
+            torch.cuda.reset_peak_memory_stats()
+    first = seconds.pop(0)
     if on_gpu:  # reserved, since CUDA graphs hold memory that does not count as allocated
         peak = f"peak VRAM {torch.cuda.max_memory_reserved() / GIB:.2f} GiB"
     else:
         usage = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         peak = f"peak RAM of the process {usage / GIB:.2f} GiB"
     median = statistics.median(seconds)
-    print(f"{label}: {median:.3f} s ({min(seconds):.3f} to {max(seconds):.3f}), {peak}", flush=True)
+    print(f"{label}: {median:.3f} s ({min(seconds):.3f} to {max(seconds):.3f}; first {first:.1f}), {peak}", flush=True)
     return median
 
 
 def time_variant(name: str, variant: str, sizes: list[Size], device: torch.device, repeats: int) -> dict[Size, float]:
-    """Build one of `stock`, `genpd` and `compiled`, and time it at each size."""
-    gc.collect()
+    """Build `stock` or one of `VARIANTS`, and time it at each size."""
     torch.compiler.reset()
+    gc.collect()
     torch.cuda.empty_cache()
     if variant == "stock":
         rollout = partial(stock_clip, name, full_size_stock(name, device), steps=reference_steps(name))
     else:
-        predictor = full_size_predictor(name, device, compile=variant == "compiled", offload=False)
+        predictor = full_size_predictor(name, device, offload=False, **VARIANTS[variant])
 
         def rollout(context: Tensor) -> Tensor:
             return predictor.predict(context[None], HORIZON, FPS)
@@ -136,21 +136,23 @@ def time_variant(name: str, variant: str, sizes: list[Size], device: torch.devic
     }
 
 
-def time_model(name: str, sizes: list[Size], repeats: int) -> Iterator[Target]:
+def time_model(name: str, sizes: list[Size], variants: list[str], repeats: int) -> Iterator[Target]:
     """Print seconds and peak memory. Without a GPU only genpd is timed, and no target applies."""
     if not torch.cuda.is_available():
         print(f"No GPU: {platform.machine()} CPU, {torch.get_num_threads()} threads")
         time_variant(name, "genpd", sizes, torch.device("cpu"), repeats)
         return
     print(torch.cuda.get_device_name())
-    stock, eager, compiled = (
-        time_variant(name, variant, sizes, torch.device("cuda"), repeats) for variant in ("stock", "genpd", "compiled")
-    )
-    best = {size: min(eager[size], compiled[size]) for size in sizes}
-    if SMALL in sizes and name in MAX_GPU_TIME_RATIO:
-        yield f"{name} time ratio at {SMALL}", best[SMALL] / stock[SMALL], MAX_GPU_TIME_RATIO[name]
+    seconds = {variant: time_variant(name, variant, sizes, torch.device("cuda"), repeats) for variant in variants}
+    stock = seconds.pop("stock", None)
+    if not seconds:
+        return
+    if stock and SMALL in sizes and name in MAX_GPU_TIME_RATIO:
+        best, variant = min((times[SMALL], variant) for variant, times in seconds.items())
+        yield f"{name} ({variant}) time ratio at {SMALL}", best / stock[SMALL], MAX_GPU_TIME_RATIO[name]
     if LARGE in sizes and name in MAX_GPU_SECONDS:
-        yield f"{name} seconds at {LARGE}", best[LARGE], MAX_GPU_SECONDS[name]
+        best, variant = min((times[LARGE], variant) for variant, times in seconds.items())
+        yield f"{name} ({variant}) seconds at {LARGE}", best, MAX_GPU_SECONDS[name]
 
 
 def main() -> int:
@@ -159,13 +161,16 @@ def main() -> int:
     parser.add_argument("measure", choices=("count", "time"))
     parser.add_argument("--model", nargs="+", choices=NAMES, default=NAMES)
     parser.add_argument("--resolution", nargs="+", type=Size.parse, default=[SMALL, LARGE])
+    parser.add_argument("--variant", nargs="+", choices=("stock", *VARIANTS), default=["stock", "genpd", "compiled"])
     parser.add_argument("--repeats", type=int, default=5, help="timed rollouts, after the warm-up")
     args = parser.parse_args()
-    measure = count if args.measure == "count" else partial(time_model, repeats=args.repeats)
-    targets = [target for name in args.model for target in measure(name, args.resolution)]
-    for what, value, most in targets:
-        print(f"{'met' if value <= most else 'MISSED'}: {what} is {value:.3f}, target at most {most:.3g}")
-    return int(any(value > most for _, value, most in targets))
+    measure = count if args.measure == "count" else partial(time_model, variants=args.variant, repeats=args.repeats)
+    missed = False
+    for name in args.model:
+        for what, value, most in measure(name, args.resolution):
+            print(f"{'met' if value <= most else 'MISSED'}: {what} is {value:.3f}, target at most {most:.3g}")
+            missed |= value > most
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from einops import rearrange
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+MASKED_LOGIT = -10000.0
+TOKEN_MULTIPLE = 8  # the fused GPU kernels want each row of a 16-bit bias aligned to 16 bytes
 
 
 def _split_heads(tokens: Tensor, heads: int) -> Tensor:
@@ -26,14 +29,19 @@ class PromptAttention(nn.Module):
     key: Tensor
     value: Tensor
     bias: Tensor
+    image_layer: Tensor | None
 
     def __init__(self, stock: Any, text: Tensor, bias: Tensor, image_layer: int | None = None) -> None:
         super().__init__()
-        self.heads, self.image_layer = stock.heads, image_layer
+        spare = -text.shape[1] % TOKEN_MULTIPLE
+        text, bias = pad(text, (0, 0, 0, spare)), pad(bias, (0, spare), value=MASKED_LOGIT)
+        self.heads = stock.heads
         self.to_q, self.norm_q, self.to_out = stock.to_q, stock.norm_q, stock.to_out[0]
         self.register_buffer("key", _split_heads(stock.norm_k(stock.to_k(text)), self.heads).contiguous())
         self.register_buffer("value", _split_heads(stock.to_v(text), self.heads).contiguous())
         self.register_buffer("bias", bias[:, None, None].to(text, copy=True))
+        # As a number, it would make each layer compile by itself.
+        self.register_buffer("image_layer", None if image_layer is None else torch.tensor([image_layer]))
 
     def forward(self, hidden_states: Tensor, encoder_hidden_states: Tensor, *_: Any, **__: Any) -> Tensor:
         """Attend from (B, N, D): a batch of two is (negative, prompt), and a batch of one is the prompt alone."""
@@ -41,7 +49,7 @@ class PromptAttention(nn.Module):
         rows = slice(-len(query), None)
         attended = scaled_dot_product_attention(query, self.key[rows], self.value[rows], self.bias[rows])
         if self.image_layer is not None:
-            key, value = encoder_hidden_states[:, self.image_layer].unbind(1)
+            key, value = encoder_hidden_states.index_select(1, self.image_layer)[:, 0].unbind(1)
             attended = attended + scaled_dot_product_attention(query, key, value)
         return self.to_out(rearrange(attended, "b h n d -> b n (h d)"))
 

@@ -60,7 +60,7 @@ class VideoDiffusion(GridPredictor, ResidentModel):
 
     @abstractmethod
     def denoise(self, noisy: Tensor, timestep: Tensor, condition: Condition) -> Tensor:
-        """Run the denoiser once on a batch."""
+        """Run the denoiser once on a batch. A CUDA graph may record it, so it must not branch on values."""
 
     @abstractmethod
     def sample(self, known: Tensor, frames: int, fps: float, generator: torch.Generator) -> Tensor:
@@ -120,11 +120,13 @@ class VideoDiffusion(GridPredictor, ResidentModel):
 
     def denoise_guided(self, noisy: Tensor, timestep: Tensor, condition: Condition) -> Tensor:
         """Run all `passes` on one clip as a single batch, and combine them in float32."""
-        if self.compiles:
-            torch.compiler.cudagraph_mark_step_begin()
-        batch = {name: repeated(tensor, self.passes) for name, tensor in condition.items()}
-        output = self.denoise(repeated(noisy, self.passes), repeated(timestep, self.passes), batch).float()
+        inputs = {"noisy": noisy, "timestep": timestep, **condition}
+        batch = {name: repeated(tensor, self.passes) for name, tensor in inputs.items()}
+        output = self.graphs.call(self._denoise, self.device, **batch) if self.graphs else self._denoise(**batch)
         return self.guide(*output.chunk(2)) if self.passes == 2 else output
+
+    def _denoise(self, noisy: Tensor, timestep: Tensor, **condition: Tensor) -> Tensor:
+        return self.denoise(noisy, timestep, condition).float()
 
     def guide(self, unconditional: Tensor, conditional: Tensor) -> Tensor:
         """Apply classifier-free guidance."""

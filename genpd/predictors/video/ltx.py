@@ -8,12 +8,11 @@ from einops import rearrange
 from torch import Tensor
 
 from genpd.predictors.pretrained.checkpoint import Part
-from genpd.predictors.video.attention import PromptAttention
+from genpd.predictors.video.attention import MASKED_LOGIT, PromptAttention
 from genpd.predictors.video.diffusion import Condition, as_frames, as_video
 from genpd.predictors.video.prompted import TIMESTEPS, PromptedDiffusion
 from genpd.predictors.video.resident import require_range
 
-MASKED_LOGIT = -10000.0
 # The makers' trainer draws logit-normal noise levels, with a mean that rises with the number of tokens.
 LOGIT_MEAN_AT_1024_TOKENS, LOGIT_MEAN_PER_TOKEN = 0.95, 1.1 / 3072
 

@@ -29,12 +29,10 @@ class PromptedDiffusion(VideoDiffusion):
     Attributes:
         text: The embeddings of the negative prompt and the prompt, (2, L, D), zero past the end of each.
         mask: Which of those tokens are real, (2, L).
-        block_cache: The threshold of first-block caching; 0 for none.
     """
 
     adapter_prefix = "transformer"
     max_tokens: int
-    block_cache = 0.0
     text: Tensor
     mask: Tensor
 

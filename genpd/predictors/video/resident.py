@@ -13,6 +13,7 @@ from genpd.predictors.pretrained.checkpoint import TEXT_PARTS, Checkpoint, Part
 from genpd.predictors.pretrained.memory import fits, memory_advice, resident_bytes
 from genpd.predictors.pretrained.source import is_local, open_source
 from genpd.predictors.trainable import TrainablePredictor
+from genpd.predictors.video.graphs import Graphs
 
 MEMORY_ADVICE = "Use a smaller --resolution, --model.offload true or --model.quantize float8, or free the device."
 
@@ -24,17 +25,23 @@ class ResidentModel(TrainablePredictor):
         weights: A hub id or folder in diffusers' layout; or a `.safetensors` file, local or as `owner/name/file`.
         revision: The branch, tag or commit of `weights` on the hub.
         dtype: What the denoiser runs in. `auto` is the model's reference type.
-        compile: Compile the denoiser, with CUDA graphs on a GPU. The first rollout of each shape takes minutes.
+        compile: Compile the denoiser. The first rollout of each shape is slow.
+        cuda_graphs: On a GPU, record the denoiser's kernels once for each shape and replay them. It is exact, and is
+            skipped with `offload`, `quantize` or `block_cache`, and in training.
         offload: Keep the denoiser in main memory, and move it to the GPU block by block. By default, only if it
             does not fit.
         quantize: Store the denoiser's weights in 8 bits. Approximate; it saves memory, not time.
 
     Attributes:
         pipeline: The pipeline that supplies whatever a single file lacks; None if the model has no single-file form.
+        block_cache: The threshold of first-block caching; 0 for none.
+        graphs: The denoiser's CUDA graphs, if it runs as such.
     """
 
     pipeline: str | None = None
     pipeline_revision: str | None = None
+    block_cache = 0.0
+    graphs: Graphs | None = None
     denoiser: Any
     vae: Any
 
@@ -44,12 +51,13 @@ class ResidentModel(TrainablePredictor):
         revision: str | None = None,
         dtype: Literal["auto", "bfloat16", "float16", "float32"] = "auto",
         compile: bool = False,
+        cuda_graphs: bool = True,
         offload: bool | None = None,
         quantize: Literal["float8"] | None = None,
     ) -> None:
         super().__init__()
         self.weights, self.revision, self.dtype_name = weights, revision, dtype
-        self.compiles, self.offload, self.quantize = compile, offload, quantize
+        self.compiles, self.cuda_graphs, self.offload, self.quantize = compile, cuda_graphs, offload, quantize
 
     @property
     def network(self) -> nn.Module:
@@ -127,12 +135,20 @@ class ResidentModel(TrainablePredictor):
             self.denoiser.enable_layerwise_casting(torch.float8_e4m3fn, self.dtype)
         offloads = self._place()
         if compiles := self.compiles and not offloads:  # a graph cannot follow weights that move
-            self.denoiser.compile(mode="reduce-overhead" if self.device.type == "cuda" else None, dynamic=False)
+            self.compile_denoiser()
+        steps_are_alike = not (offloads or self.quantize or self.block_cache or self.recipe)
+        if self.cuda_graphs and self.device.type == "cuda" and steps_are_alike:
+            self.graphs = Graphs()
         self.provenance.update(
             dtype=str(self.dtype).removeprefix("torch."),
             offload="denoiser, block by block" if offloads else "none",
             compiled="yes" if compiles else "no",
+            cuda_graphs="yes" if self.graphs else "no",
         )
+
+    def compile_denoiser(self) -> None:
+        """Compile a transformer's block, whose code then serves every layer."""
+        self.denoiser.compile_repeated_blocks(dynamic=False)
 
     def _place(self) -> bool:
         """Move everything to the device, but for a denoiser that has to be offloaded. Return whether it was."""

@@ -76,6 +76,10 @@ class StableVideoDiffusion(VideoDiffusion):
         for block in [module for module in self.denoiser.modules() if hasattr(module, "attn2")]:
             block.attn2, block.norm2 = SingleTokenAttention(block.attn2), nn.Identity()
 
+    def compile_denoiser(self) -> None:
+        """Compile the whole U-Net, whose blocks all differ."""
+        self.denoiser.compile(dynamic=False)
+
     def to_latents(self, frames: Tensor) -> Tensor:
         """Encode each frame by itself, to (1, T, C, H', W')."""
         return self.vae.encode(frames * 2 - 1).latent_dist.mode()[None] * self.vae.config.scaling_factor

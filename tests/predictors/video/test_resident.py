@@ -2,9 +2,11 @@ import gc
 import subprocess
 import sys
 import weakref
+from functools import partial
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from genpd import InputError, PredictionError
@@ -91,19 +93,38 @@ def test_block_caching_skips_work_and_carries_nothing_between_clips(build, loade
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_compiling_traces_one_graph_for_all_steps_and_clips(build, loaded, clip, monkeypatch, name):
-    graphs, compile_ = [], torch.compile
+def test_a_step_does_nothing_that_a_cuda_graph_cannot_record(loaded, clip, monkeypatch, name):
+    predictor, operations = loaded(name), set()
+
+    class Listing(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
+            operations.add(operation.overloadpacket.__name__)
+            return operation(*args, **kwargs or {})
+
+    def denoise(*inputs):
+        with Listing():
+            return type(predictor).denoise(predictor, *inputs)
+
+    monkeypatch.setattr(predictor, "denoise", denoise)
+    predictor.predict(clip[None, :9])
+    assert "addmm" in operations
+    assert not operations & {"_local_scalar_dense", "lift_fresh", "nonzero"}  # reading a value, or sending one
+
+
+@pytest.mark.parametrize(("name", "kinds"), [("ltx_2b", 1), ("svd", 1), ("wan_i2v", 1), ("wan_vace", 3)])
+def test_compiling_traces_each_kind_of_block_once(build, loaded, clip, monkeypatch, name, kinds):
+    graphs = []
 
     def backend(graph, _):  # generating code would take minutes
         graphs.append(graph)
         return graph
 
-    monkeypatch.setattr(torch, "compile", lambda call, mode, dynamic: compile_(call, backend=backend, dynamic=dynamic))
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     predictor = build(name, compile=True)
     for context in (clip[None, :9], clip[None, 8:]):
         torch.testing.assert_close(predictor.predict(context), loaded(name).predict(context))
     torch.compiler.reset()
-    assert len(graphs) == 1
+    assert len(graphs) == kinds
     assert predictor.provenance["compiled"] == "yes"
 
 
