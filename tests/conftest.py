@@ -19,6 +19,21 @@ torch.set_num_threads(1)
 cv2.setNumThreads(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cuda", action="store_true", help="run tests/test_cuda.py, and nothing else, on the GPU")
+
+
+def pytest_configure(config):
+    """Hide any GPU from the other tests, which compare results exactly and start several CPU processes."""
+    if not config.getoption("--cuda"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_for_cpu = collection_path.match("test_*.py") and collection_path.name != "test_cuda.py"
+    return (is_for_cpu and config.getoption("--cuda")) or None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["GENPD_CACHE"] = str(tmp_path_factory.mktemp("cache"))
