@@ -7,3 +7,9 @@ class InputError(ValueError):
 
 class PredictionError(RuntimeError):
     """A predictor could not produce frames: it ran out of memory, or its output is not a picture."""
+
+
+def require_between(option: str, value: float, low: float, high: float) -> None:
+    """Refuse a value of `option`, such as `--link.quality`, that is not from `low` to `high`."""
+    if not low <= value <= high:
+        raise InputError(f"{option} must be from {low:,} to {high:,}, not {value}.")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from genpd.agents.weights import options_of
-from genpd.errors import InputError
+from genpd.errors import require_between
 from genpd.predictors import Frame
 from genpd.predictors.base import choose_device
 from genpd.predictors.objects import AnnouncedObject
@@ -52,10 +52,9 @@ class Inpainting:
         side: int = 512,
         seed: int = 0,
     ) -> None:
-        limits = {"steps": (steps, 1, MAX_STEPS), "guidance": (guidance, 1, 100), "side": (side, MIN_SIDE, MAX_SIDE)}
-        for name, (value, low, high) in limits.items():
-            if not low <= value <= high:
-                raise InputError(f"--inpainting.{name} must be from {low} to {high}, not {value}.")
+        require_between("--inpainting.steps", steps, 1, MAX_STEPS)
+        require_between("--inpainting.guidance", guidance, 1, 100)
+        require_between("--inpainting.side", side, MIN_SIDE, MAX_SIDE)
         self.weights, self.controlnet, self.revision = weights, controlnet, revision
         self.prompt, self.steps, self.guidance, self.side, self.seed = prompt, steps, guidance, side, seed
         self.provenance: dict[str, str] = {}

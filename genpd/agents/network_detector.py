@@ -8,7 +8,7 @@ import torch
 
 from genpd.agents.detection import Detection, Detector, checked_image
 from genpd.agents.tracking import PromptTracker, Tracker
-from genpd.errors import InputError
+from genpd.errors import InputError, require_between
 from genpd.predictors.base import choose_device
 
 MIN_INPUT_SIDE, MAX_INPUT_SIDE = 32, 2048
@@ -27,8 +27,7 @@ class NetworkDetector(Detector):
     def __init__(
         self, side: int = 640, min_score: float = 0.5, tracker: Literal["prompt", "bytetrack"] = "prompt"
     ) -> None:
-        if not MIN_INPUT_SIDE <= side <= MAX_INPUT_SIDE:
-            raise InputError(f"--detector.side must be from {MIN_INPUT_SIDE} to {MAX_INPUT_SIDE}, not {side}.")
+        require_between("--detector.side", side, MIN_INPUT_SIDE, MAX_INPUT_SIDE)
         if not 0 < min_score < 1:
             raise InputError(f"--detector.min_score must be between 0 and 1, not {min_score}.")
         self.side = side

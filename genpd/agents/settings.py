@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from genpd.agents.messages import MAX_LIFETIME_S, MAX_MESSAGE_BYTES, MIN_MESSAGE_BYTES
-from genpd.errors import InputError
+from genpd.errors import require_between
 from genpd.size import MAX_FRAMES
 
 MAX_BUDGET_BYTES_PER_S = 10**9
@@ -47,8 +47,7 @@ class TriggerSettings:
             "lifetime_s": (0.01, MAX_LIFETIME_S),
         }
         for name, (low, high) in limits.items():
-            if not low <= (value := getattr(self, name)) <= high:
-                raise InputError(f"--trigger.{name} must be from {low} to {high}, not {value}.")
+            require_between(f"--trigger.{name}", getattr(self, name), low, high)
 
 
 DEFAULT_TRIGGER = TriggerSettings()

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from genpd.errors import InputError
+from genpd.errors import require_between
 from genpd.stream.executors import Outcome
 
 PAPER_DETECT_MS = 20.0
@@ -31,8 +31,8 @@ class Compute:
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if value is not None and not 0 <= value <= MAX_COST_MS:
-                raise InputError(f"--compute.{name} must be from 0 to {MAX_COST_MS:,}, not {value}.")
+            if value is not None:
+                require_between(f"--compute.{name}", value, 0, MAX_COST_MS)
 
     def job_s(self, outcome: Outcome, measured_s: float, inpaints: bool) -> float:
         """Return the cost of one of the display's jobs."""

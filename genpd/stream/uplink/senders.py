@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from genpd.errors import InputError
+from genpd.errors import require_between
 from genpd.size import Size
 from genpd.stream.uplink.codecs import H264, CodedFrame, decode_jpeg, encode_jpeg, round_trip
 from genpd.stream.uplink.link import BASE_DELAY_MS, Link
@@ -42,8 +42,7 @@ class LinkSettings:
 
     def __post_init__(self) -> None:
         for name, low, high in (("delay_ms", 0, 60_000), ("quality", 1, 100), ("frame_bytes", 1, 10**9)):
-            if not low <= (value := getattr(self, name)) <= high:
-                raise InputError(f"--link.{name} must be from {low} to {high:,}, not {value}.")
+            require_between(f"--link.{name}", getattr(self, name), low, high)
 
     def codec_on(self, trace: Trace) -> Literal["jpeg", "fixed"]:
         return self.codec or ("fixed" if is_paper_gap(trace) else "jpeg")
