@@ -124,7 +124,7 @@ class Backdrop:
         lines += dashes * _band(across - (town.lanes - 1) * town.lane_m, 0.15, blur_across)
         if town.lanes > 1:
             lines += _band(across - 0.15, 0.12, blur_across)
-        lines *= _step(along - (town.crossing_m + 2.6), blur_along)
+        lines *= _step(along - town.stop_line_m, blur_along)
         zebra = _band(along - town.crossing_m, 2 * _ZEBRA_HALF_WIDTH_M, blur_along)
         zebra *= _stripes(across, 1.0, 0.5, blur_across) * _step(-0.4 - past_kerb, blur_across)
         return paving, lines + zebra, wear

@@ -16,7 +16,7 @@ from genpd.scenes.town import PARKING_BAY_M, Array, Town, lifted, right_of
 _REACH_M = 135.0
 _SHADOW_REACH_M = 55.0
 _TREES = 4
-_LAMP, _ROUND_SIGN, _SQUARE_SIGN = range(_TREES, _TREES + 3)
+_LAMP, _FIRST_SIGN = _TREES, _TREES + 1
 _SIZES_M = np.array([(4.6, 7.0)] * _TREES + [(0.9, 6.2), (0.9, 3.0), (0.9, 3.0)])
 _INKS = np.array(
     [[(0.2, 0.36, 0.13), (0.3, 0.23, 0.17), (0.42, 0.42, 0.1)]] * _TREES
@@ -91,7 +91,7 @@ class Furniture:
         # Lamps stand at every third place, staggered between the two sides.
         is_lamp = (keys // 1024 + keys % 2) % 3 == 0
         is_tree = draws[:, 0] < town.tree_share
-        sign = _ROUND_SIGN + (draws[:, 1] < 0.5)
+        sign = _FIRST_SIGN + (draws[:, 1] < 0.5)
         kind = np.select([is_lamp, is_tree], [_LAMP, (draws[:, 1] * _TREES).astype(int)], sign)
         keep = (is_lamp | is_tree | (draws[:, 5] < 0.2)) & (junction_m > town.crossing_m + 4)
         plan = (centre + right_of(direction) * (town.kerb_m + 0.6) + 1.2 * direction)[keep]

@@ -97,6 +97,11 @@ def frames(across: Array, down: Array, centre: Array) -> Array:
     return frame
 
 
+def centres_of(frame: Array) -> Array:
+    """Return the centres (N, 3) of frames (N, 3, 3)."""
+    return frame[:, 2] + (frame[:, 0] + frame[:, 1]) / 2
+
+
 def flat_frames(centre: Array, forward: Array, width_m: Array | float, length_m: Array | float) -> Array:
     """Return frames that lie on the ground, from centres and unit forward vectors (N, 2)."""
     across = right_of(forward) * np.reshape(width_m, (-1, 1))

@@ -5,7 +5,7 @@ import numpy as np
 
 from genpd.scenes.camera import Camera
 from genpd.scenes.light import Light
-from genpd.scenes.quads import Layer, Quads
+from genpd.scenes.quads import Layer, Quads, centres_of
 from genpd.scenes.sight import Sight
 from genpd.scenes.textures import BORDER, reduced
 from genpd.scenes.town import Array
@@ -138,8 +138,7 @@ def _sampling(to_quad: Array, boxes: Array, full_sizes: Array) -> tuple[Array, A
 
 def _colour_matrices(quads: Quads, light: Light, camera: Camera) -> tuple[Array, Array]:
     """Return matrices from inks to the colour added, and to the share of the background kept."""
-    centres = quads.frame[:, 2] + (quads.frame[:, 0] + quads.frame[:, 1]) / 2
-    haze = light.haze(np.hypot(*(centres - camera.eye)[:, ::2].T))
+    haze = light.haze(np.hypot(*(centres_of(quads.frame) - camera.eye)[:, ::2].T))
     colours = quads.colours * (1 - haze)[:, None, None]
     colours[:, 3] += (haze * quads.opacity)[:, None] * light.horizon
     mixes = np.zeros((len(haze), 4, 5), np.float32)

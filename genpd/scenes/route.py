@@ -31,7 +31,7 @@ class Route:
         self._heading = np.arctan2(*np.gradient(self._points, axis=0).T)
         self._lap_shift = self._points[-1] - self._points[0]
 
-        stop_back_m = town.crossing_m + 2.6 + _BUMPER_M + self.has_lead * _LEAD_GAP_M
+        stop_back_m = town.stop_line_m + _BUMPER_M + self.has_lead * _LEAD_GAP_M
         stop_share = 0.55 - town.cruise_mps / 65
         stopping = rng.random(_LEGS) < stop_share
         stopping[rng.integers(2, _LEGS)] = True

@@ -55,10 +55,10 @@ class Sketch:
         self._scale = np.array([shape[1] / width, -shape[0] / height])
         self._origin = np.array([-0.5, shape[0] - 0.5])
 
-    def polygon(self, points: Sequence[Sequence[float]] | Array, ink: Ink, cover: float = 1) -> None:
+    def polygon(self, points: Sequence[Sequence[float]] | Array, ink: Ink) -> None:
         """Fill a polygon."""
         fixed = (np.asarray(points) * self._scale + self._origin) * 2**_SUBPIXEL_BITS
-        colour = [255.0 * amount for amount in (*ink, cover)]
+        colour = [255.0 * amount for amount in (*ink, 1)]
         cv2.fillPoly(self.texels, [np.rint(fixed).astype(np.int32)], colour, shift=_SUBPIXEL_BITS)
 
     def box(self, left: float, bottom: float, right: float, top: float, ink: Ink) -> None:

@@ -31,6 +31,7 @@ class Town:
         self.kerb_m = self.lanes * self.lane_m + PARKING_WIDTH_M
         self.frontage_m = self.kerb_m + rng.uniform(3.2, 5.5 + 0.25 * self.cruise_mps)
         self.crossing_m = self.kerb_m + 2.4
+        self.stop_line_m = self.crossing_m + 2.6
         self.pitch_m = 42.0 + 2 * self.frontage_m + self.cruise_mps * rng.uniform(1.5, 4.5)
         self.traffic_mps = min(self.cruise_mps, 15.0) * rng.uniform(0.8, 1.15) + 1.5
         self.traffic_share = rng.uniform(0.45, 0.85)

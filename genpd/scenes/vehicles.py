@@ -4,11 +4,12 @@ import numpy as np
 
 from genpd.scenes.camera import Camera
 from genpd.scenes.light import Light
-from genpd.scenes.quads import BLACK, Layer, Quads, fade_by, first_ink, flat_frames, frames
+from genpd.scenes.quads import BLACK, Layer, Quads, centres_of, fade_by, first_ink, flat_frames, frames
 from genpd.scenes.textures import blob
 from genpd.scenes.town import Array, Town, lifted, pick, right_of, wrapped
 from genpd.scenes.traffic import LEAD_ID, Fleet, Traffic
-from genpd.scenes.vehicle_models import SHAPES, models
+from genpd.scenes.vehicle_models import models
+from genpd.scenes.vehicle_shapes import SHAPES
 
 # Indices into SHAPES, repeated by how common each is. The last two do not fit a parking bay.
 _MIX = np.array([0] * 6 + [1] * 5 + [2] * 4 + [3] * 2 + [4, 5])
@@ -59,7 +60,7 @@ class Vehicles:
         lamp = np.where(built.is_nose[panel, None], white, red)
         colours = np.stack([0.92 * paint, lit * (0.86, 0.9, 0.96), lamp, sheen], axis=1)
         # Within a body, far panels go first and the sides last.
-        middle = frame[:, 2] + (frame[:, 0] + frame[:, 1]) / 2 - camera.eye
+        middle = centres_of(frame) - camera.eye
         within = 1e-6 * np.abs(middle).sum(axis=1) * ~built.is_side[panel]
         bodies = Quads.of(
             frame, built.texture[panel], colours, Layer.STANDING,
