@@ -19,16 +19,10 @@ class Delivery:
 
     Attributes:
         payload: What was sent.
-        size_bytes: Its size on the link.
-        is_message: Whether it went ahead of frames.
-        sent_s: When it was handed to the link.
         arrived_s: When its last byte reached the other end.
     """
 
     payload: Any
-    size_bytes: int
-    is_message: bool
-    sent_s: float
     arrived_s: float
 
 
@@ -36,7 +30,6 @@ class Delivery:
 class _Parcel:
     payload: Any
     size_bytes: int
-    is_message: bool
     sent_s: float
     drained_bytes: float = 0.0
 
@@ -100,11 +93,11 @@ class Link:
         self.advance(now_s)
         if self.has_waiting_frame:
             self._frames.pop()
-        self._frames.append(_Parcel(payload, size_bytes, False, now_s))
+        self._frames.append(_Parcel(payload, size_bytes, now_s))
 
     def send_message(self, payload: Any, size_bytes: int, now_s: float) -> None:
         self.advance(now_s)
-        self._messages.append(_Parcel(payload, size_bytes, True, now_s))
+        self._messages.append(_Parcel(payload, size_bytes, now_s))
 
     def receive(self, now_s: float) -> list[Delivery]:
         """Return what has arrived since the last call, in order of arrival."""
@@ -128,8 +121,7 @@ class Link:
             self._now_s = end_s
             if parcel.left_bytes <= ROUNDING_BYTES:
                 queue.popleft()
-                sent = parcel.payload, parcel.size_bytes, parcel.is_message, parcel.sent_s
-                self._travelling.append(Delivery(*sent, end_s + self.delay_s))
+                self._travelling.append(Delivery(parcel.payload, end_s + self.delay_s))
         self._now_s = max(self._now_s, to_s)
 
     def _next_turn(self) -> tuple[deque[_Parcel], float] | None:

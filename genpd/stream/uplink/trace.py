@@ -66,9 +66,6 @@ class Trace:
         """What recognises these rates under another name."""
         return hashlib.sha256(np.round([self.steps_s, self.rates_mbps], 5).tobytes()).hexdigest()[:16]
 
-    def rate_mbps(self, t_s: float) -> float:
-        return float(self.rates_mbps[self._step(t_s % self.duration_s)])
-
     def mean_mbps(self, start_s: float, end_s: float) -> float:
         return self.capacity_bytes(start_s, end_s) / BYTES_PER_MBIT / (end_s - start_s)
 

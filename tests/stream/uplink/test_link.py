@@ -1,4 +1,5 @@
 import math
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from genpd.stream.uplink import Link, Trace
 
 rates = st.lists(st.sampled_from([0, 0.01, 0.3, 5, 100]), min_size=1, max_size=12)
 sends = st.lists(st.tuples(st.floats(0, 0.3), st.integers(1, 60_000), st.booleans()), max_size=30)
+
+Sent = namedtuple("Sent", "at_s size_bytes")
 
 
 def allowed_bytes(rates_mbps, start_s, end_s):
@@ -25,13 +28,16 @@ def test_the_link_never_carries_more_than_its_trace_allows(rates_mbps, sends, of
         now_s += wait_s
         deliveries += link.receive(now_s)
         assert all(delivery.arrived_s <= now_s for delivery in deliveries)
-        (link.send_message if is_message else link.send_frame)(None, size_bytes, now_s)
+        (link.send_message if is_message else link.send_frame)(Sent(now_s, size_bytes), size_bytes, now_s)
     deliveries += link.receive(now_s + 5)
     assert link.carried_bytes <= allowed_bytes(rates_mbps, offset_s, offset_s + now_s + 5) + 0.1
     for first in deliveries:
         for last in deliveries:
-            inside = [one for one in deliveries if first.sent_s <= one.sent_s and one.arrived_s <= last.arrived_s]
-            allowed = allowed_bytes(rates_mbps, offset_s + first.sent_s, offset_s + last.arrived_s - delay_s)
+            since_s = first.payload.at_s
+            inside = [
+                one.payload for one in deliveries if since_s <= one.payload.at_s and one.arrived_s <= last.arrived_s
+            ]
+            allowed = allowed_bytes(rates_mbps, offset_s + since_s, offset_s + last.arrived_s - delay_s)
             assert sum(one.size_bytes for one in inside) <= allowed + 0.1
 
 

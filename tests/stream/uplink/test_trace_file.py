@@ -119,7 +119,7 @@ def test_a_hole_in_an_even_log_is_what_the_user_says(load, holes, duration_s, mb
 
 
 def test_uneven_steps_written_by_hand_are_no_holes(load):
-    assert load(table("time_s,mbps", [0, 30, 30.5, 31, 60], [9, 0, 1, 9, 9])).rate_mbps(29) == 9
+    assert load(table("time_s,mbps", [0, 30, 30.5, 31, 60], [9, 0, 1, 9, 9])).mean_mbps(28, 29) == pytest.approx(9)
 
 
 def test_idle_ends_and_constant_outage_are_pointed_out(load):
