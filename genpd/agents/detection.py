@@ -13,7 +13,7 @@ from genpd.predictors.objects import Box
 from genpd.size import Size
 
 MIN_AREA_SHARE = 0.001  # of the picture: the size at which an object counts as having appeared
-UNTRACKED = 0
+UNTRACKED, MAX_ID = 0, 2**32 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Detection:
     """One object in one picture.
 
     Attributes:
-        id: Its track, from 1 to 2**32 - 1; `UNTRACKED` from `Detector.detect`.
+        id: Its track, from 1 to `MAX_ID`; `UNTRACKED` from `Detector.detect`.
         label: Its class, by COCO's name.
         score: The detector's confidence, 0 to 1.
         box: Left, top, right and bottom in whole pixels, inside the picture; the last two are exclusive.
@@ -107,3 +107,11 @@ def merged_mask(detections: list[Detection], size: Size) -> np.ndarray:
     for detection in detections:
         union[detection.region] |= detection.mask
     return union
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the intersection over union (M, N) of boxes (M, 4) and (N, 4)."""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    shared = sides.clip(min=0).prod(axis=2)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
+    return shared / (areas[0][:, None] + areas[1] - shared)

@@ -37,14 +37,14 @@ def encode_message(announced: AnnouncedObject, max_bytes: int = MAX_MESSAGE_BYTE
     return body + CHECKSUM.pack(zlib.crc32(body))
 
 
-def decode_message(message: bytes) -> list[AnnouncedObject]:
+def decode_message(message: bytes) -> AnnouncedObject:
     """Return what a message announces.
 
     Raises:
         InputError: If it is not a whole, undamaged message of this version.
     """
     try:
-        return [_parse(message)]
+        return _parse(message)
     except (ValueError, struct.error, zlib.error) as error:
         raise InputError(f"This is not a trigger message: {error}. Pass on each of Trigger.observe's whole.") from error
 

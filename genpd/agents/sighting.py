@@ -7,7 +7,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from genpd.agents.detection import Detection, checked_image, detection_from_mask, merged_mask
+from genpd.agents.detection import MAX_ID, Detection, checked_image, detection_from_mask, merged_mask
 from genpd.agents.motion import measure_step
 from genpd.errors import InputError
 from genpd.predictors.objects import AnnouncedObject, as_box
@@ -34,6 +34,11 @@ class Sighting:
     def __init__(self, image: np.ndarray, time_s: float, detections: Sequence[Detection]) -> None:
         if not math.isfinite(time_s):
             raise InputError(f"captured_at must be a finite number of seconds, not {time_s}.")
+        ids = [detection.id for detection in detections]
+        if len(set(ids)) < len(ids) or not all(0 <= track <= MAX_ID for track in ids):
+            raise InputError(
+                f"The detections have the ids {ids[:8]}. Give each its own, up to {MAX_ID}, as Detector.track does."
+            )
         self.image = checked_image(image)
         self.time_s = time_s
         self.size = Size(image.shape[1], image.shape[0])

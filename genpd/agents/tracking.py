@@ -8,7 +8,7 @@ from typing import Protocol
 import lap
 import numpy as np
 
-from genpd.agents.detection import Detection
+from genpd.agents.detection import Detection, overlaps
 
 MEMORY_FRAMES = 30
 COAST_FRAMES = 5  # a lost track moves on for this long, and then waits
@@ -73,14 +73,6 @@ class PromptTracker:
             track.age += 1
         self._tracks = [track for track in self._tracks if track.age <= MEMORY_FRAMES]
         return [replace(detection, id=matched[row].id) for row, detection in enumerate(detections)]
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the intersection over union (M, N) of boxes (M, 4) and (N, 4)."""
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    shared = sides.clip(min=0).prod(axis=2)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
-    return shared / (areas[0][:, None] + areas[1] - shared)
 
 
 def _padded(boxes: np.ndarray, padding: float) -> np.ndarray:

@@ -84,7 +84,7 @@ class Trigger:
             age_share = min(1.0, (now.time_s - followed.since_s) / RESERVE_RAMP_S) if followed.sent else 0.0
             if self._can_send(age_share * RESERVE_SHARE * self.settings.budget_bytes_per_s):
                 messages.append(self._send(self._announcement(track, now, earlier)))
-                (followed.sent,) = decode_message(messages[-1])
+                followed.sent = decode_message(messages[-1])
         return messages
 
     def _advance(self, now: Sighting) -> Sighting | None:

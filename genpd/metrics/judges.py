@@ -6,8 +6,9 @@ from typing import Protocol
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
-from genpd.agents.detection import MIN_AREA_SHARE, Detection, Detector, detection_from_mask, merged_mask
+from genpd.agents.detection import MIN_AREA_SHARE, Detection, Detector, detection_from_mask, merged_mask, overlaps
 from genpd.agents.settings import ROAD_USERS
 from genpd.scenes import View
 from genpd.size import Size
@@ -126,11 +127,9 @@ class DetectorJudge:
         def shown_in(image: np.ndarray) -> set[int]:
             if (key := image.tobytes()) not in answers:
                 found = self.detector.detect(cv2.resize(image, self.source_size))
-                boxes = [one.box for one in found if one.label in ROAD_USERS]
+                users = [one for one in found if one.label in ROAD_USERS]
                 answers[key] = {
-                    track
-                    for track in ids
-                    if any(_overlap(self._objects[track].box, box) >= SHOWN_OVERLAP for box in boxes)
+                    track for track in ids if _best_overlap(self._objects[track].box, users) >= SHOWN_OVERLAP
                 }
             return answers[key]
 
@@ -141,8 +140,8 @@ def _apart(objects: Sequence[Detection]) -> list[list[Detection]]:
     """Group objects so that none touches another of its group: removing one would uncover the other."""
     groups: list[list[Detection]] = []
     for one in objects:
-        grown = np.add(one.box, (-TOUCH_PX, -TOUCH_PX, TOUCH_PX, TOUCH_PX)).tolist()
-        free = next((group for group in groups if not any(_overlap(grown, other.box) for other in group)), None)
+        grown = np.add(one.box, (-TOUCH_PX, -TOUCH_PX, TOUCH_PX, TOUCH_PX))
+        free = next((group for group in groups if not _best_overlap(grown, group)), None)
         if free is None:
             groups.append([one])
         else:
@@ -150,8 +149,6 @@ def _apart(objects: Sequence[Detection]) -> list[list[Detection]]:
     return groups
 
 
-def _overlap(first: Sequence[int], second: Sequence[int]) -> float:
-    """Return the intersection of two boxes over their union."""
-    width, height = (max(0, min(first[i + 2], second[i + 2]) - max(first[i], second[i])) for i in (0, 1))
-    areas = sum((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second))
-    return width * height / (areas - width * height)
+def _best_overlap(box: ArrayLike, others: Sequence[Detection]) -> float:
+    """Return the most that a box overlaps any of the others', as their intersection over their union."""
+    return overlaps(np.reshape(box, (1, 4)), np.reshape([other.box for other in others], (-1, 4))).max(initial=0)

@@ -12,9 +12,9 @@ from torch import Tensor
 from genpd.callbacks.meters import metered
 from genpd.datamodules.evaluation import Trial
 from genpd.datamodules.windows import Clip
-from genpd.errors import PredictionError
 from genpd.metrics.pixels import mad
 from genpd.predictors import Forecast, Frame, Predictor
+from genpd.predictors.base import drawn
 from genpd.progress import duration, say
 from genpd.registry import ModelSpec
 from genpd.reporting.problems import ProblemLog
@@ -24,11 +24,7 @@ def roll_out(predictor: Predictor, clip: Clip, seed: int) -> tuple[Forecast, lis
     """Predict a clip's future from its past alone, as 8-bit frames that are ready to show."""
     history = clip.history(seed)
     forecast = predictor.forecast(history)
-    frames = [forecast.at(t_s).pixels for t_s in history.future_times_s]
-    for frame in frames:
-        if frame.shape != clip.past[0].shape or frame.dtype != np.uint8:
-            raise PredictionError(f"It drew {frame.dtype} {frame.shape}. Draw uint8 {clip.past[0].shape}.")
-    return forecast, frames
+    return forecast, [drawn(forecast, t_s, clip.size) for t_s in history.future_times_s]
 
 
 class RolloutEvaluation(LightningModule):

@@ -5,10 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from genpd.errors import InputError
+from genpd.errors import InputError, PredictionError
 from genpd.predictors.history import Frame, History
 from genpd.size import MAX_FRAMES, Size
 
@@ -31,7 +32,7 @@ class Forecast(ABC):
     #: Whether `at` takes milliseconds and cannot hang. A live display then calls it for each exact time;
     #: otherwise it renders the frames of the grid ahead, in the background.
     is_quick = False
-    #: Whether it only holds the last frame for want of evidence. A display then shows that frame as stale.
+    #: Whether it holds the last frame without knowing that nothing moves. A display then shows it as stale.
     is_blind = False
 
     @abstractmethod
@@ -41,6 +42,14 @@ class Forecast(ABC):
     def render(self, times_s: Sequence[float]) -> Tensor:
         """Render several times as float32 (K, 3, H, W). Override where a batch is faster."""
         return torch.stack([self.at(t_s).tensor for t_s in times_s])
+
+
+def drawn(forecast: Forecast, t_s: float, size: Size) -> np.ndarray:
+    """Return a forecast's picture, checked."""
+    image = forecast.at(t_s).pixels
+    if image.shape != (size.height, size.width, 3) or image.dtype != np.uint8:
+        raise PredictionError(f"It drew {image.dtype} {image.shape}. Draw uint8 {(size.height, size.width, 3)}.")
+    return image
 
 
 class Predictor(nn.Module, ABC):
@@ -132,8 +141,13 @@ class Predictor(nn.Module, ABC):
         self.check(Size(context.shape[-1], context.shape[-2]), context.shape[1], horizon)
         self.load()
         histories = (History.evenly_spaced(clip, fps, horizon, seed) for clip in context)
-        clips = [self.forecast(history).render(history.future_times_s) for history in histories]
-        return (clips[0][None] if len(clips) == 1 else torch.stack(clips)).to(context.device)
+        clips = (self.forecast(history).render(history.future_times_s) for history in histories)
+        if len(context) == 1:
+            return next(clips)[None].to(context.device)
+        future = context.new_empty((len(context), horizon, *context.shape[2:]), dtype=torch.float32)
+        for index, clip in enumerate(clips):  # one at a time, so that the batch is never held twice
+            future[index] = clip
+        return future
 
 
 def _check_context(context: Tensor, fps: float) -> None:

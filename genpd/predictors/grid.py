@@ -1,6 +1,8 @@
 """Predictors that produce whole rollouts on a fixed grid of times."""
 
 from abc import abstractmethod
+from bisect import bisect
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -47,17 +49,19 @@ class GridPredictor(Predictor):
             found = f"{future.dtype} {tuple(future.shape)}" if isinstance(future, Tensor) else type(future).__name__
             raise PredictionError(f"{type(self).__name__}.rollout returned {found}. Return a float tensor {expected}.")
         require_finite(float(future.float().sum()))
-        return GridForecast(frames[-1], future.float().clamp(0, 1), history.fps, returned_context)
+        predicted = map(Frame, future.float().clamp(0, 1), history.future_times_s)
+        return Prerendered([frames[-1], *predicted], returned_context)
 
 
-class GridForecast(Forecast):
-    """A finished rollout, which shows the frame nearest to the time asked for (Eq. 2)."""
+class Prerendered(Forecast):
+    """Finished frames with rising times, of which the nearest to the time asked for is shown (Eq. 2)."""
 
-    def __init__(self, last: Frame, future: Tensor, fps: float, returned_context: Tensor | None) -> None:
-        self.frames = [last, *(Frame(image, last.time_s + step / fps) for step, image in enumerate(future, start=1))]
-        self.fps = fps
+    is_quick = True
+
+    def __init__(self, frames: Sequence[Frame], returned_context: Tensor | None = None) -> None:
+        self.frames = tuple(frames)
         self.returned_context = returned_context
 
     def at(self, t_s: float) -> Frame:
-        step = round((t_s - self.frames[0].time_s) * self.fps)
-        return self.frames[min(max(step, 0), len(self.frames) - 1)]
+        later = bisect(self.frames, t_s, key=lambda frame: frame.time_s)
+        return min(self.frames[max(later - 1, 0) : later + 1], key=lambda frame: abs(frame.time_s - t_s))

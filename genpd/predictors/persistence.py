@@ -10,7 +10,7 @@ class Persistence(Predictor):
     context_frames = 1
 
     def forecast(self, history: History) -> Forecast:
-        return HeldFrame(history.frames[-1])
+        return HeldFrame(history.frames[-1], is_blind=True)
 
 
 class HeldFrame(Forecast):

@@ -14,14 +14,14 @@ import torch
 from genpd.agents.reconditioner import Pasting, Reconditioner
 from genpd.errors import InputError
 from genpd.predictors import Frame, Predictor
+from genpd.predictors.base import drawn
 from genpd.predictors.objects import AnnouncedObject
-from genpd.predictors.persistence import Persistence
 from genpd.size import MAX_FRAMES
 from genpd.stream.executors import Executor, Outcome, ThreadExecutor
 from genpd.stream.fixed_grid import GridForecaster
 from genpd.stream.free_time import FreeTimeForecaster
 from genpd.stream.inbox import SAME_TIME_S, Inbox, checked_frame, checked_time
-from genpd.stream.outlook import Evidence, Forecaster, Outlook, drawn
+from genpd.stream.outlook import Evidence, Forecaster, Outlook
 
 logger = logging.getLogger(__name__)
 
@@ -79,8 +79,6 @@ class PredictiveDisplay:
             raise InputError(
                 f"fps {fps} and max_age_ms {max_age_ms} must be positive, and span at most {MAX_FRAMES} frames."
             )
-        if isinstance(predictor, Persistence):
-            predictor = None  # a held frame must not pass for a prediction
         self.predictor = predictor
         self.interval_s = 1 / fps
         self.max_age_s = max_age_ms / 1000
@@ -131,7 +129,7 @@ class PredictiveDisplay:
         """Hand over a trigger's message."""
         from genpd.agents.messages import decode_message
 
-        self.add_objects(decode_message(message))
+        self.add_objects([decode_message(message)])
 
     def add_objects(self, objects: Sequence[AnnouncedObject]) -> None:
         """Hand over announcements that are already decoded."""

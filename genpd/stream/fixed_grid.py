@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from genpd.agents.reconditioner import Reconditioner
 from genpd.predictors import Frame, History, Predictor
+from genpd.predictors.base import drawn
+from genpd.predictors.grid import Prerendered
 from genpd.predictors.objects import AnnouncedObject
-from genpd.stream.outlook import Evidence, Outlook, Prerendered, drawn
+from genpd.stream.outlook import Evidence, Outlook
 
 
 class GridForecaster:

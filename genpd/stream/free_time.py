@@ -7,9 +7,11 @@ from weakref import WeakKeyDictionary
 
 from genpd.agents.reconditioner import Reconditioner
 from genpd.predictors import Forecast, Frame, History, Predictor
+from genpd.predictors.base import drawn
+from genpd.predictors.grid import Prerendered
 from genpd.predictors.objects import AnnouncedObject
 from genpd.size import Size
-from genpd.stream.outlook import Evidence, Outlook, Prerendered, drawn
+from genpd.stream.outlook import Evidence, Outlook
 
 
 class FreeTimeForecaster:

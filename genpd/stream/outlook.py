@@ -4,12 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
-from genpd.errors import PredictionError
 from genpd.predictors import Forecast, Frame
 from genpd.predictors.objects import AnnouncedObject
-from genpd.size import Size
 
 
 @dataclass(frozen=True)
@@ -56,23 +52,3 @@ class Forecaster(Protocol):
     """Turns evidence into outlooks. Only background jobs call it, one at a time."""
 
     def advance(self, evidence: Evidence) -> Outlook: ...
-
-
-def drawn(forecast: Forecast, t_s: float, size: Size) -> np.ndarray:
-    """Return a forecast's picture, checked."""
-    image = forecast.at(t_s).pixels
-    if image.shape != (size.height, size.width, 3) or image.dtype != np.uint8:
-        raise PredictionError(f"It drew {image.dtype} {image.shape}. Draw uint8 {(size.height, size.width, 3)}.")
-    return image
-
-
-class Prerendered(Forecast):
-    """Finished frames, of which the nearest in time is shown (Eq. 2)."""
-
-    is_quick = True
-
-    def __init__(self, frames: Sequence[Frame]) -> None:
-        self.frames = tuple(frames)
-
-    def at(self, t_s: float) -> Frame:
-        return min(self.frames, key=lambda frame: abs(frame.time_s - t_s))

@@ -39,7 +39,7 @@ def test_it_agrees_with_transformers_own_processing(detr, highway):
 def test_a_real_car_that_enters_is_announced_as_itself(detr, highway):
     trigger = Trigger(detr)
     messages = [message for index, image in enumerate(highway) for message in trigger.observe(image, index / 12.5)]
-    cars = [one for message in messages for one in decode_message(message) if one.box[0] > 0.7]
+    cars = [one for one in map(decode_message, messages) if one.box[0] > 0.7]
     assert len({car.id for car in cars}) == 1
     assert cars[0].label == "car"
     assert np.percentile(cars[0].crop, 90) > 200

@@ -30,7 +30,7 @@ def message_of(mask, crop=b"", time_s=0.0, box=(0, 0, 99, 99), speed=0.0, versio
 
 @pytest.mark.parametrize("time_s", [0.05, 86_400.000001, 1_798_873_378.106881])
 def test_an_object_survives_the_trip_on_any_clock(time_s):
-    (back,) = decode_message(encode_message(replace(CAR, time_s=time_s), 512))
+    back = decode_message(encode_message(replace(CAR, time_s=time_s), 512))
     assert (back.id, back.label, back.time_s, back.velocity, back.lifetime_s) == (
         CAR.id,
         "car",
@@ -49,7 +49,7 @@ def test_even_noise_with_a_long_label_fits(height, width, max_bytes, has_crop):
     announced = replace(CAR, label="aé" * 40, mask=noise[..., 0].copy(), crop=noise if has_crop else None)
     message = encode_message(announced, max_bytes)
     assert len(message) <= max_bytes
-    (back,) = decode_message(message)
+    back = decode_message(message)
     assert announced.label.startswith(back.label)
     assert (back.crop is not None) == has_crop
 
@@ -66,7 +66,7 @@ def test_every_cut_and_every_changed_byte_is_refused():
 def test_damage_under_a_good_checksum_is_refused_or_draws_harmlessly(offset, noise):
     body = encode_message(CAR, 512)[:-4]
     with suppress(InputError):
-        (announced,) = decode_message(sealed(body[:offset] + noise + body[offset + len(noise) :]))
+        announced = decode_message(sealed(body[:offset] + noise + body[offset + len(noise) :]))
         canvas = np.zeros((50, 80, 3), np.uint8)
         announced.draw(canvas, announced.time_s + 0.1)
         assert max(announced.mask.shape) <= coding.MAX_MASK_SIDE

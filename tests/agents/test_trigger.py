@@ -21,7 +21,7 @@ def heard(shots, settings=None, start_s=0.0):
     trigger = Trigger(settings=settings or TriggerSettings())
     assert trigger.observe(ROAD, start_s - 1 / FPS, []) == []
     return [
-        (index, len(message), *decode_message(message))
+        (index, len(message), decode_message(message))
         for index, (image, detections) in enumerate(shots)
         for message in trigger.observe(image, start_s + index / FPS, detections)
     ]
@@ -65,7 +65,7 @@ def test_the_first_message_has_a_velocity_if_the_object_was_there_undetected():
     trigger, (before, _), (image, detections) = Trigger(), shot({1: (96, 80, 60, 36)}), shot({1: CAR})
     trigger.observe(before, 0.0, [])
     before[:] = 0  # a camera reuses its buffer
-    (announced,) = decode_message(*trigger.observe(image, 1 / FPS, detections))
+    announced = decode_message(*trigger.observe(image, 1 / FPS, detections))
     assert np.multiply(announced.velocity, SIZE * 2) / FPS == pytest.approx([4, 0, 4, 0], abs=0.3)
 
 
@@ -127,9 +127,8 @@ def test_messages_fit_the_display_whatever_the_cameras_resolution():
     trigger.observe(scene.render(2.0, (1024, 640)), 2.0, [])
     view = scene.view(2.05, (1024, 640))
     objects = [
-        one
+        decode_message(message)
         for message in trigger.observe(view.image, 2.05, detections_from_masks(view.instances, view.classes))
-        for one in decode_message(message)
     ]
     truth = scene.view(2.05, (256, 160))
     empty = scene.render(2.05, (256, 160), without=truth.classes)
@@ -146,7 +145,7 @@ def test_a_repeated_time_a_clock_that_steps_back_and_a_new_size_are_ordinary():
     assert len(trigger.observe(image, 100.0, detections)) == 1
     assert trigger.observe(image, 5.0, detections) == []
     (message,) = trigger.observe(image[:100, :100], 5.05, [boxed(10, 10, 60, 60, track=2, score=1)])
-    assert decode_message(message)[0].velocity == (0, 0, 0, 0)
+    assert decode_message(message).velocity == (0, 0, 0, 0)
     trigger.reset()
     assert trigger.observe(image, 0.0, [boxed(*CAR, track=3, score=1)]) == []
 
@@ -157,6 +156,8 @@ def test_mistakes_are_explained():
         "uint8 RGB": (ROAD / 255, 0.0, []),
         "finite": (ROAD, float("nan"), []),
         "inside the 320x200 frame": (ROAD, 0.0, [boxed(300, 10, 40, 40)]),
+        "Give each its own": (ROAD, 0.0, [boxed(10, 10, 40, 40, track=0), boxed(90, 10, 40, 40, track=0)]),
+        r"ids \[-1\]": (ROAD, 0.0, [boxed(10, 10, 40, 40, track=-1)]),
     }
     for message, arguments in mistakes.items():
         with pytest.raises(InputError, match=message):

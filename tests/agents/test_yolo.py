@@ -100,7 +100,7 @@ def test_a_fast_narrow_crosser_triggers_once_in_its_first_frame(yolo):
     for index in range(8):
         crosser = [("person", (40 * index - 20, 125), (16, 36))] if index else []
         for message in trigger.observe(picture([("car", (150, 40), (40, 26)), *crosser], SIZE)[0], index / 15):
-            (announced,) = decode_message(message)
+            announced = decode_message(message)
             first_seen.setdefault(announced.id, (index, announced.label))
     assert list(first_seen.values()) == [(1, "person")]
 
