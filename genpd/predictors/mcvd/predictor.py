@@ -122,6 +122,10 @@ class Mcvd(GridPredictor, TrainablePredictor):
         return self.architecture.past_frames
 
     @property
+    def block_frames(self) -> int:  # type: ignore[override]
+        return self.architecture.block_frames
+
+    @property
     def size_multiple(self) -> int:  # type: ignore[override]
         return self.architecture.size_multiple
 

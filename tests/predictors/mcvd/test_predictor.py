@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -5,6 +6,7 @@ import genpd
 from genpd.errors import InputError
 from genpd.predictors.mcvd import Mcvd
 from genpd.size import Size
+from genpd.stream.executors import VirtualExecutor
 from tests.predictors.mcvd.tiny import save_tiny_checkpoint
 
 
@@ -69,3 +71,14 @@ def test_bfloat16_only_where_the_hardware_has_it(checkpoint, monkeypatch, is_nat
 def test_bad_options(checkpoint, options, message):
     with pytest.raises(InputError, match=message):
         genpd.load_predictor("mcvd", weights=checkpoint, **options)
+
+
+def test_a_display_asks_for_whole_blocks(predictor):
+    passes = []
+    predictor.network.register_forward_pre_hook(lambda *_: passes.append(1))
+    executor = VirtualExecutor(lambda *_: 0.0)
+    display = genpd.PredictiveDisplay(predictor, fps=10, max_age_ms=2000, executor=executor)
+    for t_s in (0, 0.1):
+        display.push(np.zeros((32, 32, 3), np.uint8), t_s)
+    display.wait()
+    assert len(passes) == predictor.steps * 20 / predictor.architecture.block_frames
