@@ -21,7 +21,7 @@ from genpd.agents.trigger import PAPER_TRIGGER
 from genpd.predictors.objects import AnnouncedObject
 from genpd.size import Size
 from genpd.sources.drive import crop_to_aspect
-from genpd.sources.thinning import even_runs, stride_for
+from genpd.sources.thinning import even_runs
 from genpd.sources.video import VideoDrive
 from genpd.sources.writer import write_video
 
@@ -53,9 +53,9 @@ class Tally:
         return None
 
 
-def watch(drive: VideoDrive, stride: int, detector: Detector, tally: Tally) -> Iterator[np.ndarray]:
+def watch(drive: VideoDrive, indices: np.ndarray, detector: Detector, tally: Tally) -> Iterator[np.ndarray]:
     """Fill in `tally`, and yield each frame beside what the messages about earlier frames alone would show."""
-    trigger, literal, indices = genpd.Trigger(detector), Novelty(PAPER_TRIGGER), even_runs(drive, stride)[0]
+    trigger, literal = genpd.Trigger(detector), Novelty(PAPER_TRIGGER)
     tally.seconds = drive.times_s[indices[-1]] - drive.times_s[indices[0]]
     with genpd.PredictiveDisplay(None) as display:
         for frame, index in enumerate(indices):
@@ -68,8 +68,8 @@ def watch(drive: VideoDrive, stride: int, detector: Detector, tally: Tally) -> I
             for message in trigger.observe(image, t_s, detections):
                 display.announce(message)
                 tally.sizes_bytes.append(len(message))
-                for announced in decode_message(message):
-                    tally.firsts.setdefault(announced.id, (frame, announced))
+                announced = decode_message(message)
+                tally.firsts.setdefault(announced.id, (frame, announced))
             yield cv2.putText(
                 np.hstack([image, shown]), str(frame), (8, 28), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 0, 0), 2
             )
@@ -89,8 +89,8 @@ def main() -> None:
     print("| Clip | Seconds | Eq. 7, objects/s | Gated, objects/s | Messages/s | Bytes/s |\n" + "|---" * 6 + "|")
     for name, tally in tallies.items():
         drive = VideoDrive(args.footage / f"{name}.mp4", name)
-        stride = stride_for(drive.fps, FPS)
-        write_video(args.out / f"{name}.mp4", watch(drive, stride, detector, tally), drive.fps / stride)
+        indices, fps = even_runs(drive, FPS)[0]
+        write_video(args.out / f"{name}.mp4", watch(drive, indices, detector, tally), fps)
         counts = tally.literal_objects, len(tally.firsts), len(tally.sizes_bytes), sum(tally.sizes_bytes)
         literal, gated, messages, rate = np.divide(counts, tally.seconds)
         print(

@@ -1,5 +1,6 @@
 """Serving drives a frame at a time, each at several places in each trace."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from genpd.size import Size
 from genpd.sources import Drive, Skipped
 from genpd.sources.drive import crop_to_aspect, fit
 from genpd.sources.synthetic import SceneDrive
-from genpd.sources.thinning import even_runs, stride_for
+from genpd.sources.thinning import even_runs
 from genpd.stream.uplink import Trace
 from genpd.stream.uplink.senders import CONDITIONING_FRAMES, PAPER_FPS, SEGMENT_FRAMES
 from genpd.stream.uplink.trace_sources import is_paper_gap
@@ -102,14 +103,13 @@ def cut_clips(
         trained_on: What the weights have seen.
     """
     first_unseen, unit = first_unseen_frames(trained_on), 1 if target_fps else SEGMENT_FRAMES
+    shortest = max(MIN_CLIP_FRAMES, unit)
     clips, skipped = [], []
     for drive in drives:
-        stride = stride_for(drive.fps, target_fps) if target_fps else 1
-        fps = drive.fps / stride if target_fps else PAPER_FPS
-        shortest = max(MIN_CLIP_FRAMES, unit)
-        longest = max(shortest, round(max_seconds * fps))
         seen = short = 0
-        for run in even_runs(drive, stride):
+        for run, thinned_fps in even_runs(drive, target_fps or math.inf):
+            fps = thinned_fps if target_fps else PAPER_FPS
+            longest = max(shortest, round(max_seconds * fps))
             unseen = run[run >= first_unseen(drive)]
             seen += len(run) - len(unseen)
             for start in range(0, len(unseen), longest):

@@ -80,20 +80,19 @@ def cut_windows(drives: Iterable[Drive], settings: DataSettings) -> tuple[list[W
     length = settings.context + settings.horizon
     windows, skipped = [], []
     for drive in drives:
-        stride = stride_for(drive.fps, settings.target_fps)
-        fps = drive.fps / stride
-        runs = even_runs(drive, stride)
-        for run in runs:
+        runs = even_runs(drive, settings.target_fps)
+        for run, fps in runs:
             starts = range(0, len(run) - length + 1, settings.hop or length)
             windows += [Window(drive, run[start : start + length], settings.context, fps) for start in starts]
-        short = [len(run) for run in runs if len(run) < length]
+        short = [len(run) for run, _ in runs if len(run) < length]
         if len(short) == len(runs):
+            fps = drive.fps / stride_for(drive.fps, settings.target_fps)
             found = f"{max(short, default=0)} in a row at {fps:g} FPS"
             fix = "Use longer footage, or lower --data.context or --data.horizon."
             skipped.append(Skipped(drive.name, f"Too few frames: {found}, and a clip takes {length}. {fix}"))
         elif short:
             found = f"{sum(short)} thinned frames are in runs too short for a clip"
-            cause = f"frames are missing there, or the rate leaves {drive.fps:g} FPS"
+            cause = "frames are missing there, or the rate is unsteady"
             skipped.append(Skipped(drive.name, f"{found}: {cause}. Re-encoding at a constant rate fills small gaps."))
     return windows, skipped
 

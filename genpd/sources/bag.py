@@ -17,7 +17,7 @@ from rosbags.typesys import Stores, get_typestore
 from genpd.errors import InputError
 from genpd.files import fingerprint
 from genpd.size import Size
-from genpd.sources.drive import Drive, to_8_bits, usual_step
+from genpd.sources.drive import Drive, to_8_bits, usual_fps
 from genpd.sources.frames import decode_image
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -65,7 +65,7 @@ class BagDrive(Drive):
             captured_ns = self._logged_ns
         self._order = np.argsort(captured_ns, kind="stable")
         times_s = (captured_ns[self._order] - captured_ns[self._order[:1]]) / 1e9
-        super().__init__(name, times_s, round(1 / usual_step(times_s), 3))
+        super().__init__(name, times_s, usual_fps(times_s))
 
     def content_id(self) -> str:
         files = sorted([*self.path.glob("*.db3*"), *self.path.glob("*.mcap*")]) if self.path.is_dir() else [self.path]

@@ -95,6 +95,11 @@ def usual_step(values: np.ndarray) -> float:
     return float(steps[np.abs(steps - median) < 0.49 * median].mean())
 
 
+def usual_fps(times_s: np.ndarray) -> float:
+    """Return the usual rate of frames, to three decimals."""
+    return round(1 / usual_step(times_s), 3)
+
+
 def to_8_bits(image: np.ndarray) -> np.ndarray:
     """Scale 16-bit samples to 8, and leave 8-bit ones alone."""
     return image if image.dtype == np.uint8 else cv2.convertScaleAbs(image, alpha=255 / 65535)

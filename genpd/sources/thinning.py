@@ -1,13 +1,26 @@
 """Choosing evenly spaced frames from a drive."""
 
+import math
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
 import numpy as np
 
-from genpd.sources.drive import Drive
+from genpd.sources.drive import Drive, usual_fps
 
 # How far a frame may be from its place, in intervals of the source. The neighbour of a missing frame is 1 away.
 TOLERANCE, STEADY_TOLERANCE = 0.45, 0.75
 # The rate is steady where this many intervals on each side take their usual time, to within this share.
 STEADY_INTERVALS, STEADY_SHARE = 4, 0.1
+MIN_RUN_FRAMES = 8  # where the drive's rate gives only shorter runs, the rate is measured again
+
+
+class Run(NamedTuple):
+    """Evenly spaced frames: their indices in the drive, and their rate after thinning."""
+
+    indices: np.ndarray
+    fps: float
 
 
 def stride_for(fps: float, target_fps: float) -> int:
@@ -15,26 +28,43 @@ def stride_for(fps: float, target_fps: float) -> int:
     return max(1, round(fps / target_fps))
 
 
-def even_runs(drive: Drive, stride: int) -> list[np.ndarray]:
-    """Thin a drive by `stride` and split it at each gap. Returns the frame indices of each run.
+def even_runs(drive: Drive, target_fps: float) -> list[Run]:
+    """Thin a drive towards `target_fps` and split it at each gap. A stretch at another rate is thinned by its own."""
+    return list(_runs(drive.times_s, drive.fps, target_fps))
+
+
+def _runs(times_s: np.ndarray, fps: float, target_fps: float) -> Iterator[Run]:
+    stride = stride_for(fps, target_fps)
+    for is_broken, group in groupby(_split(times_s * fps, stride), key=lambda piece: len(piece) < MIN_RUN_FRAMES):
+        pieces = list(group)
+        first = pieces[0][0]
+        stretch_s = times_s[first : pieces[-1][-1] + 1]
+        own_fps = usual_fps(stretch_s) if is_broken and len(stretch_s) >= MIN_RUN_FRAMES else fps
+        if math.isclose(own_fps, fps, rel_tol=STEADY_SHARE):
+            yield from (Run(piece, fps / stride) for piece in pieces)
+        else:
+            yield from (Run(first + run.indices, run.fps) for run in _runs(stretch_s, own_fps, target_fps))
+
+
+def _split(ticks: np.ndarray, stride: int) -> list[np.ndarray]:
+    """Take a frame every `stride` ticks, starting afresh wherever there is none. Returns the indices of each piece.
 
     Frames are chosen by time, so jitter, a repeated timestamp, or a dropped frame that thinning would drop anyway,
     changes nothing.
     """
-    ticks = drive.times_s * drive.fps
     padded = np.append(ticks, np.full(stride, np.inf))
     following = np.searchsorted(ticks, ticks + stride - TOLERANCE)
     continues = padded[following] <= ticks + stride + TOLERANCE
     only_jitters = _is_steady(ticks) & (np.abs(padded[stride:] - ticks - stride) <= STEADY_TOLERANCE)
     following[only_jitters] = np.flatnonzero(only_jitters) + stride
-    runs: list[list[int]] = [[]]
+    pieces: list[list[int]] = [[]]
     index = 0
     while index < len(ticks):
-        runs[-1].append(index)
+        pieces[-1].append(index)
         if not (continues[index] or only_jitters[index]):
-            runs.append([])
+            pieces.append([])
         index = int(following[index])
-    return [np.array(run) for run in runs if run]
+    return [np.array(piece) for piece in pieces if piece]
 
 
 def _is_steady(ticks: np.ndarray) -> np.ndarray:

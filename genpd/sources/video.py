@@ -10,7 +10,7 @@ from av.video.reformatter import VideoReformatter
 from genpd.errors import InputError
 from genpd.files import fingerprint
 from genpd.size import Size
-from genpd.sources.drive import Drive, usual_step
+from genpd.sources.drive import Drive, usual_fps
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".ogv"}
@@ -52,7 +52,7 @@ class VideoDrive(Drive):
                 times_s = self._read_index(container, fps)
         except av.FFmpegError as error:
             raise InputError(f"{path} is truncated or not a video ({error.strerror}). {REPAIR}") from error
-        super().__init__(name, times_s, round(1 / usual_step(times_s), 3))
+        super().__init__(name, times_s, usual_fps(times_s))
 
     def content_id(self) -> str:
         return fingerprint([self.path])

@@ -35,3 +35,9 @@ def test_offsets_cover_the_trace_and_depend_on_the_clip_and_the_seed_alone():
     assert (offsets_s(clips, 0) * 4 // trace.duration_s).tolist() == [0, 1, 2, 3] * 2
     assert offsets_s(clips, 0)[4:].tolist() == offsets_s(clips[1:], 0).tolist()
     assert len({*offsets_s(clips, 0), *offsets_s(clips, 1)}) == 16
+
+
+def test_a_stretch_at_another_rate_keeps_its_own():
+    drive = SceneDrive(0, 4, 30)
+    drive.times_s[80:] = drive.times_s[80] + np.arange(40) / 10
+    assert spans(cut_clips([drive], 15, 300, ())[0]) == [(0, 41, 15), (81, 39, 10)]

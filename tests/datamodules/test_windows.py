@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -64,9 +65,20 @@ def test_jitter_changes_no_window(fps):
     assert np.array_equal([window.indices for window in jittered], [window.indices for window in clean])
 
 
-def test_a_stretch_at_another_rate_is_left_out_with_its_cause():
-    windows, (skip,) = cut_windows([Counting("a", np.cumsum([1] * 68 + [1.5] * 60), 30)], DataSettings())
-    assert ([window.start for window in windows], "rate leaves 30 FPS" in skip.reason) == ([0, 34], True)
+@pytest.mark.parametrize(("fps", "other_fps", "thinned"), [(30, 20, 20), (30, 10, 10), (15, 5, 5), (60, 12, 12)])
+def test_a_stretch_at_another_rate_is_cut_at_its_own(fps, other_fps, thinned):
+    drive = Counting("a", np.cumsum([1] * 140 + [fps / other_fps] * 55 + [1] * 140), fps)
+    windows = windows_of(drive)
+    assert [rate for rate, _ in groupby(window.fps for window in windows)] == [15, thinned, 15]
+    assert sum(window.fps == thinned for window in windows) == 3
+    for window in windows:
+        assert np.diff(drive.times_s[window.indices]) == pytest.approx(1 / window.fps)
+    assert (np.diff(np.concatenate([window.indices for window in windows])) > 0).all()
+
+
+def test_a_stretch_full_of_gaps_is_left_out_with_its_cause():
+    windows, (skip,) = cut_windows([Counting("a", np.cumsum([1] * 34 + [3, 1, 1, 1] * 20))], DataSettings())
+    assert ([window.start for window in windows], "frames are missing" in skip.reason) == ([0, 17], True)
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=8), st.integers(1, 60))

@@ -20,7 +20,7 @@ def find(path, **settings):
 
 
 def run_lengths(drive):
-    return [len(run) for run in even_runs(drive, 1)]
+    return [len(run) for run, _ in even_runs(drive, drive.fps)]
 
 
 def test_unpadded_numbers_upper_case_and_strays_change_nothing(tmp_path):

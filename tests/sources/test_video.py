@@ -54,7 +54,7 @@ def test_a_rotation_flag_is_applied(tmp_path, degrees):
 def test_a_gap_splits_the_drive_and_a_frame_that_thinning_drops_does_not(tmp_path):
     ticks = [tick for tick in range(80) if tick != 7 and not 30 <= tick < 49]
     drive = VideoDrive(save_video(tmp_path / "a.mp4", FRAMES, 30, ticks=ticks), "a")
-    runs = [[ticks[index] for index in run] for run in even_runs(drive, 2)]
+    runs = [[ticks[index] for index in run] for run, _ in even_runs(drive, 15)]
     assert runs == [list(range(0, 30, 2)), list(range(49, 80, 2))]
 
 
