@@ -16,7 +16,7 @@ LAYERS = [
     {"registry"},
     {"predictors", "sources"},
     {"scenes"},
-    {"errors", "files", "options", "presets", "progress", "size", "configs"},
+    {"errors", "files", "names", "options", "presets", "progress", "size", "configs"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

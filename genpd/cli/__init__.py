@@ -1,6 +1,7 @@
 """The command line. Nothing here imports torch until a command runs, so `--help` answers at once."""
 
 import errno
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake in the input, 1 for another failure."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # for a user's own class; last, so that it shadows nothing
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a path that the terminal's encoding cannot spell
     try:
         arguments = parse(build_parser(), sys.argv[1:] if argv is None else argv)
         return COMMANDS[arguments.command].run(arguments)

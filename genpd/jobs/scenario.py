@@ -1,6 +1,5 @@
 """The options of `simulate`, checked and turned into what is simulated."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from genpd.agents.trigger import PAPER_TRIGGER, TriggerSettings
 from genpd.errors import InputError
 from genpd.jobs.request import Request
 from genpd.modules.simulation import Setup
+from genpd.names import unique_names
 from genpd.options import instantiate, resolve_options
 from genpd.predictors import Predictor
 from genpd.sources.discover import SYNTHETIC
@@ -69,11 +69,9 @@ def load_traces(request: Request, scenario: Scenario) -> list[Trace]:
     """Load the traces, and number the files that share a name. The built-in ones keep theirs."""
     settings = instantiate(TraceSettings, request.section("trace"), "--trace")
     traces = {source: load_trace(source, settings) for source in scenario.traces}
-    counts = Counter[str]()
-    for _, trace in sorted(traces.items(), key=lambda entry: entry[0] != entry[1].name):
-        counts[trace.name] += 1
-        if counts[trace.name] > 1:
-            trace.name += f" ({counts[trace.name]})"
+    ordered = [trace for _, trace in sorted(traces.items(), key=lambda entry: entry[0] != entry[1].name)]
+    for trace, name in zip(ordered, unique_names(trace.name for trace in ordered), strict=True):
+        trace.name = name
     return list(traces.values())
 
 

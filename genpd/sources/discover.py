@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from genpd.errors import InputError
+from genpd.names import unique_names
 from genpd.sources import cityscapes
 from genpd.sources.drive import Drive, Skipped, usual_step
 from genpd.sources.frames import IMAGE_SUFFIXES, FramesDrive, numbered_series
@@ -48,11 +49,8 @@ def find_footage(sources: Sequence[str], settings: DataSettings) -> Footage:
         found = _scenes(settings) if source == SYNTHETIC else _find_under(Path(source).expanduser(), settings)
         footage.drives += found.drives
         footage.skipped += found.skipped
-    counts = Counter[str]()
-    for drive in footage.drives:
-        counts[drive.name] += 1
-        if counts[drive.name] > 1:
-            drive.name += f" ({counts[drive.name]})"
+    for drive, name in zip(footage.drives, unique_names(drive.name for drive in footage.drives), strict=True):
+        drive.name = name
     return footage
 
 
