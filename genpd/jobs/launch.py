@@ -16,7 +16,7 @@ from typing import Any
 import cv2
 import torch
 from lightning import Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
 from genpd.errors import InputError
@@ -46,7 +46,8 @@ def make_trainer(devices: int | None, **settings: Any) -> Trainer:
     if devices > (gpus or MAX_DEVICES):
         raise InputError(f"--devices {devices} is more than the {gpus or MAX_DEVICES} that can be used here. Lower it.")
     if processes > 1 and devices * nodes != processes:
-        raise InputError(f"The launcher started {processes} processes on {nodes} nodes. Drop --devices {devices}.")
+        fix = "Start the same number on each." if processes % nodes else f"Drop --devices {devices}."
+        raise InputError(f"The launcher started {processes} processes on {nodes} nodes. {fix}")
     strategy: Any = "auto"
     if devices * nodes > 1:
         strategy = DDPStrategy(timeout=PROCESS_TIMEOUT, find_unused_parameters=True)
@@ -75,8 +76,12 @@ def _launched_processes() -> tuple[int, int]:
     if "LOCAL_WORLD_SIZE" in os.environ:
         processes = int(os.environ["WORLD_SIZE"])
         return processes, processes // int(os.environ["LOCAL_WORLD_SIZE"])
-    if "SLURM_STEP_NUM_TASKS" in os.environ:  # set by srun alone
-        return int(os.environ["SLURM_STEP_NUM_TASKS"]), int(os.environ["SLURM_STEP_NUM_NODES"])
+    # Only srun sets these. In a job named `bash` or `interactive`, Lightning would give every process rank 0.
+    if "SLURM_STEP_NUM_TASKS" in os.environ and SLURMEnvironment.detect():
+        processes = int(os.environ["SLURM_STEP_NUM_TASKS"])
+        if processes > 1 and "SLURM_NTASKS_PER_NODE" not in os.environ:
+            raise InputError(f"SLURM started {processes} tasks, with no count for a node. Use --ntasks-per-node.")
+        return processes, int(os.environ["SLURM_STEP_NUM_NODES"])
     return 1, 1
 
 

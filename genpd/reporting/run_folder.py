@@ -2,6 +2,7 @@
 
 import json
 import platform
+import sys
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -87,9 +88,12 @@ class RunFolder:
             **entries: More for `run.json`, which may differ on resuming.
         """
         try:
+            str(self.path.resolve()).encode()  # safetensors and W&B take no other path
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock")
             lock.acquire(blocking=False)
+        except UnicodeEncodeError as error:
+            raise InputError(f"The path {self.path.resolve()} is not valid UTF-8. Choose another --out.") from error
         except Timeout as error:
             raise InputError(f"Another run is writing to {self.path}. Wait for it, or choose another --out.") from error
         except OSError as error:
@@ -115,7 +119,8 @@ class RunFolder:
                 for line in stream:
                     if line.startswith(start):
                         with suppress(json.JSONDecodeError):  # torn by a kill or a full disk; resuming redoes it
-                            yield {key: value for key, value in json.loads(line).items() if key != "kind"}
+                            record = json.loads(line)  # each line has its own copies of the keys, half of its size
+                            yield {sys.intern(key): value for key, value in record.items() if key != "kind"}
 
     def _begin(self, command: str, config: Record) -> None:
         if (self.path / RUN_FILE).exists():

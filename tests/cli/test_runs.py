@@ -1,14 +1,19 @@
 """Resuming, several processes, and merging."""
 
 import errno
+import io
 import os
 import signal
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
 
+from genpd.jobs.launch import make_trainer
 from genpd.reporting.run_folder import RunFolder
 from tests.footage import read_csv
 
@@ -48,6 +53,41 @@ def test_torchrun_gives_the_same_scores(drives, unbroken):
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
     assert in_subprocess(*NOISY, *drives, "--out", "out", launcher=launcher) == 0
     assert (scores("out"), len(journal("out"))) == (unbroken, 10)
+
+
+def srun_variables(tasks, nodes, rank=0, job_name="genpd"):
+    """Return what srun gives one task."""
+    node, local_rank = divmod(rank, tasks // nodes)
+    values = {"NTASKS": tasks, "STEP_NUM_TASKS": tasks, "NNODES": nodes, "STEP_NUM_NODES": nodes, "JOB_NAME": job_name}
+    values |= {"PROCID": rank, "LOCALID": local_rank, "NODEID": node, "NODELIST": ",".join(["127.0.0.1"] * nodes)}
+    values["NTASKS_PER_NODE"] = tasks // nodes
+    return {f"SLURM_{name}": str(value) for name, value in values.items()}
+
+
+def on_two_slurm_nodes(*argv):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        meeting = {"MASTER_PORT": str(free.getsockname()[1]), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda rank: in_subprocess(*argv, **srun_variables(2, 2, rank), **meeting), range(2)))
+
+
+def test_two_slurm_nodes_give_the_same_scores(drives, unbroken):
+    assert on_two_slurm_nodes(*NOISY, *drives, "--out", "out") == [0, 0]
+    assert (scores("out"), len(journal("out")), len(list(Path("out/journal").iterdir()))) == (unbroken, 10, 2)
+
+
+def test_an_interactive_slurm_job_waits_for_no_other_node(monkeypatch):
+    for name, value in srun_variables(2, 2, job_name="interactive").items():
+        monkeypatch.setenv(name, value)
+    assert make_trainer(None).world_size == 1
+
+
+def test_slurm_tasks_that_may_not_be_spread_evenly_are_refused(genpd, drives, monkeypatch):
+    for name, value in srun_variables(3, 2).items():
+        monkeypatch.setenv(name, value)
+    assert "3 processes on 2 nodes. Start the same number" in genpd(*NOISY, *drives).err
+    monkeypatch.delenv("SLURM_NTASKS_PER_NODE")
+    assert "Use --ntasks-per-node" in genpd(*NOISY, *drives).err
 
 
 def test_an_interrupted_run_keeps_its_rows_and_resumes(genpd, drives, unbroken, monkeypatch):
@@ -91,6 +131,16 @@ def test_a_busy_folder_and_a_users_own_files_are_left_alone(genpd, drives):
     Path("summary.csv").write_text("mine")
     assert genpd(*NOISY, *drives, "--out", ".").status == 2
     assert Path("summary.csv").read_text() == "mine"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+@pytest.mark.parametrize("command", ["evaluate --wandb", "train"])
+def test_an_out_that_is_not_utf8_is_refused_before_any_work(genpd, drives, command):
+    out = os.fsdecode(b"caf\xe9")
+    argv = [*command.split(), "--model", "tests.models.Filter", *drives, "--out", out]
+    with redirect_stderr(io.StringIO()) as err:  # pytest's capture is strict, and the real stream is not
+        assert genpd(*argv).status == 2
+    assert ("not valid UTF-8" in err.getvalue(), Path(out).exists()) == (True, False)
 
 
 def test_editing_a_users_class_starts_another_run(genpd, drives, monkeypatch):

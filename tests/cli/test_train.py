@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from genpd import load_predictor
-from tests.cli.test_runs import in_subprocess
+from tests.cli.test_runs import in_subprocess, on_two_slurm_nodes
 from tests.footage import moving_frames, read_csv, save_video
 
 FILTER = ["train", "--model", "tests.models.Filter", "--train.lr", "0.01", "--train.validate_every", "4"]
@@ -55,13 +55,15 @@ def test_training_stops_at_its_time_limit_and_says_when_it_did_not_help(genpd, d
     assert (result.status, read_csv(out / "steps.csv")[-1]["step"], "did not lower" in result.err) == (0, "1", True)
 
 
-def test_two_processes_train_one_model(genpd, drives):
+def test_two_processes_train_one_model_and_two_slurm_nodes_the_same(genpd, drives):
     assert in_subprocess(*FILTER, *drives, "--steps", "12", "--devices", "2", "--out", "out") == 0
     rows = read_csv(Path("out/steps.csv"))
     assert float(rows[-1]["val_mad"]) < float(rows[0]["val_mad"])
     assert not torch.equal(
         load_predictor("out").layers[0].weight, load_predictor("tests.models.Filter").layers[0].weight
     )
+    assert on_two_slurm_nodes(*FILTER, *drives, "--steps", "12", "--out", "nodes") == [0, 0]
+    torch.testing.assert_close(load_predictor("nodes").layers[0].weight, load_predictor("out").layers[0].weight)
 
 
 def test_warpnet_fine_tunes_on_a_lone_video_and_remembers_all_that_it_saw(genpd, tmp_path):
