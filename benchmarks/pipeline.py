@@ -7,69 +7,27 @@ It needs Linux.
 """
 
 import argparse
-import io
-import multiprocessing
-import os
-import re
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
-from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
 import av
-import cv2
 import numpy as np
 import torch
 from torchmetrics.functional.image import structural_similarity_index_measure
 
 import genpd.jobs.evaluate  # noqa: F401  (start-up is paid before any clock starts)
 from benchmarks.baseline import plain_dis
-from genpd.cli import main
+from benchmarks.large_inputs import make_cityscapes, make_video
+from benchmarks.measuring import report, run_command
 from genpd.metrics.catalogue import MetricSettings, build_metrics
 from genpd.scenes import StreetScene
 from genpd.size import Size
 from genpd.sources.drive import fit
-from genpd.sources.writer import write_video
 
-SIZE, FULL_HD, FPS, LOOP_S = Size(512, 320), Size(1920, 1080), 30, 4
-SNIPPETS, SNIPPET_FRAMES = 5000, 30
-
-
-def make_video(folder: Path, seconds: int) -> Path:
-    """Repeat the packets of one short scene, since encoding an hour would take hours."""
-    loop, path = folder / "loop.mp4", folder / f"{seconds}s.mp4"
-    if not loop.exists():
-        scene = StreetScene(0)
-        write_video(loop, (scene.render(index / FPS, FULL_HD) for index in range(LOOP_S * FPS)), FPS, crf=26)
-    if not path.exists():
-        with av.open(str(path), "w") as output:
-            for repeat in range(seconds // LOOP_S):
-                with av.open(str(loop)) as source:
-                    if repeat == 0:
-                        stream = output.add_stream_from_template(source.streams.video[0])
-                    for packet in (packet for packet in source.demux() if packet.size):
-                        shift = int(Fraction(repeat * LOOP_S) / packet.time_base)
-                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
-                        output.mux(packet)
-    return path
-
-
-def make_cityscapes(folder: Path) -> Path:
-    """Link 150,000 names to a few full-size pictures."""
-    root = folder / "leftImg8bit_sequence"
-    if not root.exists():
-        pictures = [folder / f"{frame}.png" for frame in range(SNIPPET_FRAMES)]
-        for frame, path in enumerate(pictures):
-            cv2.imwrite(str(path), StreetScene(0).render(frame / 17, Size(2048, 1024))[..., ::-1])
-        for snippet in range(SNIPPETS):
-            city = root / "train" / f"city{snippet % 20}"
-            city.mkdir(parents=True, exist_ok=True)
-            for frame, path in enumerate(pictures):
-                os.link(path, city / f"{city.name}_{snippet:06}_{frame:06}_leftImg8bit.png")
-    return root
+SIZE = Size(512, 320)
 
 
 def decode_and_resize(path: Path) -> None:
@@ -82,31 +40,13 @@ def decode_and_resize(path: Path) -> None:
 
 def evaluate(path: Path, *options: str) -> None:
     """Score `persistence` by MAD, from the arguments to the finished report."""
-    with tempfile.TemporaryDirectory() as out, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as log:
-        argv = ["evaluate", "--model", "persistence", "--metrics", "mad", "--data", str(path), "--out", out, *options]
-        if main(argv):
-            raise RuntimeError(log.getvalue())
-
-
-def _measured(work: Callable, *arguments: object) -> tuple[float, float]:
-    started = time.perf_counter()
-    work(*arguments)
-    seconds = time.perf_counter() - started
-    # getrusage would report the parent's peak too.
-    return seconds, int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def report(label: str, work: Callable, *arguments: object) -> float:
-    """Run `work` in a fresh process, and print its time and peak memory."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        seconds, peak_mib = pool.apply(_measured, (work, *arguments))
-    print(f"{label:48} {seconds:7.2f} s {peak_mib:6.0f} MiB", flush=True)
-    return seconds
+    with tempfile.TemporaryDirectory() as out:
+        run_command("evaluate", "--model", "persistence", "--metrics", "mad", "--data", path, "--out", out, *options)
 
 
 def median_ms(work: Callable[[], object], repeats: int) -> float:
     """Return the median time of a call."""
-    return 1000 * float(np.median([_measured(work)[0] for _ in range(repeats)]))
+    return 1000 * float(np.median(timeit.repeat(work, number=1, repeat=repeats)))
 
 
 def time_metrics() -> None:
@@ -127,7 +67,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     inputs = parser.parse_args().folder
     short, long, hour = (make_video(inputs, seconds) for seconds in (20, 200, 3600))
-    cityscapes = make_cityscapes(inputs)
+    cityscapes = make_cityscapes(inputs, 150_000)
     time_metrics()
     short_s = report("evaluate 20 s of 1080p", evaluate, short)
     long_s = report("evaluate 200 s", evaluate, long)

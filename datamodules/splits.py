@@ -54,7 +54,8 @@ def split(
     Returns:
         The training windows, the validation windows, and the identities of what is trained on.
     """
-    training = [window for window in training if not _folders(window.drive) & {"val", "test"}]
+    set_aside = {drive for drive in by_drive(training) if _folders(drive) & {"val", "test"}}
+    training = [window for window in training if window.drive not in set_aside]
     unseen = by_drive(leave_out_trained(scored, trained_on)[0])
     candidates = [drive for drive in unseen if "test" not in _folders(drive)]
     if not training or not candidates:

@@ -1,7 +1,7 @@
 """The results of `evaluate`: read from one run or merged from several, and summarised."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -164,9 +164,11 @@ class Benchmark:
         """Write `summary.csv`, `clips.csv` and `delay.csv`."""
         summaries = [series.summary for series in self.series]
         write_csv(folder / "summary.csv", columns_of(summaries, SUMMARY_COLUMNS), summaries)
-        rows = [row | {"model": series.model} for series in self.series for row in series.rows]
-        steps = [f"mad_{step}" for step in range(1, self.series[0].rows[0]["horizon"] + 1)] if rows else []
-        columns = columns_of(rows, ["model", "resolution", "drive", "start", "mad", *steps, "rollout_s"])
-        write_csv(folder / "clips.csv", columns, rows)
+        steps = [f"mad_{step}" for step in range(1, self.series[0].rows[0]["horizon"] + 1)] if self.series else []
+        columns = columns_of(self._clip_rows(), ["model", "resolution", "drive", "start", "mad", *steps, "rollout_s"])
+        write_csv(folder / "clips.csv", columns, self._clip_rows())
         delays = [row for series in self.series for row in series.delay_rows]
         write_csv(folder / "delay.csv", columns_of(delays, ["model", "resolution"]), delays)
+
+    def _clip_rows(self) -> Iterator[Record]:
+        return (row | {"model": series.model} for series in self.series for row in series.rows)
