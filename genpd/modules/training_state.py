@@ -56,7 +56,9 @@ class TrainingState:
         while self._saved:
             key, value = self._saved.popitem()
             _, index, name = key.split("/")
-            moments[int(index)][name] = value
+            weight = optimizer.param_groups[0]["params"][int(index)]
+            # A fused optimiser reads a moment in its weight's memory order, which a file does not keep.
+            moments[int(index)][name] = torch.empty_like(weight).copy_(value) if value.shape == weight.shape else value
         optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(moments)})
 
     @torch.no_grad()
