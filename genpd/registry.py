@@ -45,8 +45,8 @@ class ModelSpec:
 
     @property
     def cls(self) -> type[Predictor]:
-        try:
-            found = pkgutil.resolve_name(self.class_path)
+        try:  # without a colon, an import that fails inside the module would be reported as a missing attribute
+            found = pkgutil.resolve_name(":".join(self.class_path.replace(":", ".").rsplit(".", 1)))
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"Cannot import {self.class_path!r}: {error}. {_choices()}") from error
         if not (isinstance(found, type) and issubclass(found, Predictor)) or inspect.isabstract(found):

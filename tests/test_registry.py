@@ -64,3 +64,11 @@ def test_a_folder_must_be_one_that_this_version_can_read(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(genpd.InputError, match="newer genpd"):
         genpd.load_predictor(tmp_path)
+
+
+def test_a_class_whose_module_lacks_a_library_names_that_library(tmp_path, monkeypatch):
+    (tmp_path / "my_models").mkdir()
+    (tmp_path / "my_models" / "net.py").write_text("import a_missing_library")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(genpd.InputError, match="a_missing_library"):
+        genpd.load_predictor("my_models.net.Net")
