@@ -76,7 +76,7 @@ class PeakMemory(Meter):
         if device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(device)
             yield
-            figures["peak_vram_gib"] = torch.cuda.max_memory_allocated(device) / GIB
+            figures["peak_vram_gib"] = (torch.cuda.max_memory_allocated(device) + _set_aside_bytes(device)) / GIB
         else:
             self._peak_bytes = 0
             yield
@@ -85,3 +85,11 @@ class PeakMemory(Meter):
     def _sample(self, stop: threading.Event) -> None:
         while not stop.wait(RAM_SAMPLE_INTERVAL_S):
             self._peak_bytes = max(self._peak_bytes, self._process.memory_info().rss)
+
+
+def _set_aside_bytes(device: torch.device) -> int:
+    """Return what CUDA graphs keep for their activations, which torch does not count as allocated."""
+    pooled = (segment for segment in torch.cuda.memory_snapshot() if any(segment["segment_pool_id"]))
+    return sum(
+        segment["total_size"] - segment["allocated_size"] for segment in pooled if segment["device"] == device.index
+    )
