@@ -89,6 +89,8 @@ class PeakMemory(Meter):
 
 def _set_aside_bytes(device: torch.device) -> int:
     """Return what CUDA graphs keep for their activations, which torch does not count as allocated."""
+    if torch.cuda.get_allocator_backend() != "native":  # the others keep no record
+        return 0
     pooled = (segment for segment in torch.cuda.memory_snapshot() if any(segment["segment_pool_id"]))
     return sum(
         segment["total_size"] - segment["allocated_size"] for segment in pooled if segment["device"] == device.index
