@@ -1,6 +1,6 @@
 """Serving training examples, each encoded once, and validation clips."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import count, islice
@@ -10,36 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from safetensors.torch import load_file, save_file
-from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from genpd.datamodules.evaluation import share_of
+from genpd.datamodules.examples import CachedExamples, Encoder, Example, forkable_processes
 from genpd.datamodules.windows import Clip, Window, WindowReader
-from genpd.files import replacing
 from genpd.predictors.recipe import Recipe
+from genpd.predictors.trainable import TrainablePredictor
 from genpd.progress import progress_bar
 from genpd.size import Size
 
-Example = dict[str, Tensor]
 GPU_LOADER_WORKERS = 4
-
-
-class CachedExamples(Dataset[Example]):
-    """Examples on disk, a safetensors file each."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def path(self, index: int) -> Path:
-        return self.folder / f"{index}.safetensors"
-
-    def __getitem__(self, index: int) -> Example:
-        return load_file(self.path(index))
-
-    def store(self, index: int, example: Example) -> None:
-        with replacing(self.path(index)) as scratch:
-            save_file({key: value.cpu().contiguous().clone() for key, value in example.items()}, scratch)
 
 
 class TrainingDataModule(LightningDataModule):
@@ -50,8 +31,8 @@ class TrainingDataModule(LightningDataModule):
         validation: The windows to validate on. Every process scores them all.
         size: The size of their frames.
         stretch: Stretch frames instead of cropping them.
-        recipe: The batch size and flipping.
-        encode: Turns a clip into an example.
+        recipe: The batch size, and how clips become examples.
+        predictor: Encodes the clips.
         cache: A folder, shared by all processes, for the examples of exactly these windows.
         seed: Decides the order.
         first_step: Optimiser steps that earlier runs took.
@@ -64,7 +45,7 @@ class TrainingDataModule(LightningDataModule):
         size: Size,
         stretch: bool,
         recipe: Recipe,
-        encode: Callable[[Clip], Example],
+        predictor: TrainablePredictor,
         cache: Path,
         seed: int,
         first_step: int,
@@ -74,20 +55,25 @@ class TrainingDataModule(LightningDataModule):
         self.validation = validation
         self.reader = WindowReader([size], stretch)
         self.recipe = recipe
-        self.encode = encode
-        self.examples = CachedExamples(cache)
+        self.predictor = predictor
+        self.examples = CachedExamples(cache, len(training) * recipe.variants)
         self.seed = seed
         self.first_step = first_step
 
-    def train_dataloader(self) -> DataLoader[Example]:
+    def train_dataloader(self) -> Iterable[Example]:
         assert self.trainer
         rank, world_size = self.trainer.global_rank, self.trainer.world_size
-        self._encode_missing(share_of(range(len(self.training)), rank, world_size), is_shown=rank == 0)
+        self._encode_missing(share_of(range(len(self.training)), rank, world_size))
         self.trainer.strategy.barrier()
         batches = islice(
             self._batches(), self.first_step * self.recipe.accumulate * world_size + rank, None, world_size
         )
-        on_gpu = self.trainer.strategy.root_device.type == "cuda"
+        device = self.trainer.strategy.root_device
+        on_gpu = device.type == "cuda"
+        if on_gpu and self.recipe.examples_on_gpu:
+            stack = self.examples.stacked_on(device)
+            picks = (torch.tensor(batch).to(device, non_blocking=True) for batch in batches)
+            return ({key: value[picked] for key, value in stack.items()} for picked in picks)
         return DataLoader(
             self.examples, batch_sampler=batches, num_workers=GPU_LOADER_WORKERS if on_gpu else 0, pin_memory=on_gpu
         )
@@ -103,17 +89,18 @@ class TrainingDataModule(LightningDataModule):
         with closing(self.reader):
             return [self.reader.read(window)[0] for window in self.validation]
 
-    def _encode_missing(self, indices: Sequence[int], is_shown: bool) -> None:
-        missing = [index for index in indices if not self.examples.path(index).exists()]
-        with closing(self.reader), progress_bar("Encoding clips", len(missing), is_shown) as bar:
-            for index in missing:
-                (clip,) = self.reader.read(self.training[index])
-                torch.manual_seed(self.seed + index)
-                self.examples.store(index, self.encode(clip.mirrored() if self.recipe.flip and index % 2 else clip))
-                bar.update()
+    def _encode_missing(self, windows: Sequence[int]) -> None:
+        assert self.trainer
+        predictor, on_cpu = self.predictor, self.predictor.encodes_on_cpu
+        device = torch.device("cpu") if on_cpu else predictor.device
+        encoder = Encoder(self.training, self.reader, predictor.encode, device, self.recipe, self.examples, self.seed)
+        missing = [window for window in windows if not encoder.is_done(window)]
+        with progress_bar("Encoding clips", len(missing), self.trainer.is_global_zero) as bar:
+            for done in encoder.run(missing, forkable_processes() // self.trainer.num_devices if on_cpu else 1):
+                bar.update(done)
 
     def _batches(self) -> Iterator[list[int]]:
-        orders = (np.random.default_rng([self.seed, epoch]).permutation(len(self.training)) for epoch in count())
+        orders = (np.random.default_rng([self.seed, epoch]).permutation(self.examples.count) for epoch in count())
         indices = (index for order in orders for index in order.tolist())
         while True:
             yield list(islice(indices, self.recipe.batch_size))

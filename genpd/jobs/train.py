@@ -1,5 +1,6 @@
 """Training: split the footage, fit, keep the best weights as a model folder, and report."""
 
+import math
 import shutil
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -77,7 +78,7 @@ class Training:
         training, validation, identities = split(list(candidates.values()), scored, inherited)
         self.trained_on = inherited | identities
         visits = recipe.steps * recipe.accumulate * recipe.batch_size * self.trainer.world_size
-        self.training = spread(training, min(visits, recipe.max_clips))
+        self.training = spread(training, min(math.ceil(visits / recipe.variants), recipe.max_clips))
         self.validation = spread(validation, recipe.validation_clips)
 
     @property
@@ -119,7 +120,7 @@ class Training:
         clips = digest_of([(window.drive.identity, window.fps, window.start) for window in self.training])
         cache = run.path / "resume" / "examples" / clips
         footage = (self.training, self.validation, self.size, self.settings.stretch)
-        data = TrainingDataModule(*footage, self.recipe, module.encode, cache, seed, state.step)
+        data = TrainingDataModule(*footage, self.recipe, self.predictor, cache, seed, state.step)
         with ExitStack() as stack:
             if trainer.is_global_zero:
                 start = f"Resuming at step {state.step}" if state.step else f"Training {self.spec.name}"
@@ -133,6 +134,7 @@ class Training:
                 raise PredictionError(
                     "Training ran out of memory. Lower --train.batch_size and raise --train.accumulate, "
                     "set --train.gradient_checkpointing, or lower --resolution."
+                    + (" The examples are on the GPU too: unset --train.examples_on_gpu." * self.recipe.examples_on_gpu)
                 ) from error
 
     def _recorders(self, run: RunFolder, stack: ExitStack) -> list[Any]:

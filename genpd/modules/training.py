@@ -9,7 +9,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
-from genpd.datamodules.training import Example
+from genpd.datamodules.examples import Example
 from genpd.datamodules.windows import Clip
 from genpd.errors import PredictionError
 from genpd.metrics.pixels import mad
@@ -55,10 +55,6 @@ class PredictorTraining(LightningModule):
         """How much of training is done, by steps or by time, from 0 to 1."""
         by_time = self.state.seconds / (60 * self.recipe.minutes) if self.recipe.minutes else 0
         return min(1.0, max(self.state.step / self.recipe.steps, by_time))
-
-    @torch.no_grad()
-    def encode(self, clip: Clip) -> Example:
-        return self.predictor.encode(*clip.tensors(self.predictor.device), clip.window.fps)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer = self.predictor.make_optimizer(list(self.trainable.values()), self.recipe)

@@ -32,6 +32,8 @@ class Recipe:
         hop: Frames between the starts of neighbouring training clips.
         flip: Mirror half of the training clips.
         max_clips: The most training clips. Each is encoded once (latents, flows) and kept on disk while training.
+        variants: Examples encoded from each clip, for a model that augments at random.
+        examples_on_gpu: Keep all the examples on the GPU, for a network that is quicker than its disk.
         validate_every: Steps between validations; each also saves a checkpoint.
         validation_clips: Rollouts in one validation.
     """
@@ -57,12 +59,14 @@ class Recipe:
     hop: int = 4
     flip: bool = False
     max_clips: int = 4000
+    variants: int = 1
+    examples_on_gpu: bool = False
     validate_every: int = 100
     validation_clips: int = 8
 
     def __post_init__(self) -> None:
-        counts = ("steps", "batch_size", "accumulate", "hop", "max_clips", "validate_every", "validation_clips")
-        for name in (*counts, "lr", "minutes", "clip_grad_norm"):
+        counts = ("steps", "batch_size", "accumulate", "hop", "max_clips", "variants", "validate_every")
+        for name in (*counts, "validation_clips", "lr", "minutes", "clip_grad_norm"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise InputError(f"train.{name} must be positive, not {getattr(self, name)}.")
         if not self.rates or min(self.rates) <= 0:

@@ -34,6 +34,7 @@ class TrainablePredictor(Predictor):
     Attributes:
         lora_targets: Name endings of the layers of `network` that get a LoRA.
         adapter_prefix: The name of `network` in a saved adapter; for diffusers, its name in the pipeline.
+        encodes_on_cpu: Whether `encode` needs no GPU. It is then given frames on the CPU, in a process on each core.
         trained_folder: A folder that training wrote, whose weights `adapt` applies. Set before loading.
         recipe: Set before loading when the predictor is to be trained. Its weights then change between forecasts,
             so nothing computed from them may be kept.
@@ -41,6 +42,7 @@ class TrainablePredictor(Predictor):
 
     lora_targets: tuple[str, ...] = ()
     adapter_prefix = "network"
+    encodes_on_cpu = False
 
     def __init__(self) -> None:
         super().__init__()
