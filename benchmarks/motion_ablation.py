@@ -10,7 +10,8 @@ from torch import Tensor
 
 import genpd
 from benchmarks.motion import Predict, score_videos
-from genpd.predictors.motion.network import PAINTER_OUTPUTS, MotionNetwork
+from genpd.predictors.motion.network import PAINTER_OUTPUTS, PLANNER_OUTPUTS, MotionNetwork
+from genpd.predictors.motion.shake import Shake
 from genpd.size import Size
 
 OFF = -30.0  # before a sigmoid
@@ -23,16 +24,17 @@ def with_hook(module: str, change: Callable) -> Predict:
     return predictor.predict
 
 
-def with_painter(**values: float) -> Predict:
-    """Return warpnet with some of its painter's outputs held constant."""
+def with_outputs(module: str, **values: float) -> Predict:
+    """Return warpnet with some outputs of its planner or its painter held constant."""
+    channels = PLANNER_OUTPUTS if module == "planner" else PAINTER_OUTPUTS
 
     def change(output: Tensor) -> Tensor:
-        parts = dict(zip(PAINTER_OUTPUTS, output.split(list(PAINTER_OUTPUTS.values()), 1), strict=True))
+        parts = dict(zip(channels, output.split(list(channels.values()), 1), strict=True))
         for name, value in values.items():
             parts[name].fill_(value)
         return output
 
-    return with_hook("painter", change)
+    return with_hook(module, change)
 
 
 def main() -> None:
@@ -48,12 +50,11 @@ def main() -> None:
         "Everything": whole.predict,
         "No training": untrained.predict,
         "Two context frames, not nine": lambda context, horizon: whole.predict(context[:, -2:], horizon),
-        "No learned mix of flows": with_hook("mixes", torch.zeros_like),
-        "No shake filter": with_hook("shake", lambda outputs: tuple(map(torch.zeros_like, outputs))),
-        "No travelling motion": with_painter(travels=OFF),
-        "No correction of the flow by the painter": with_painter(gain=0, nudge=0),
-        "No fading of uncertain detail": with_painter(fade=OFF, haze=OFF, settles=OFF),
-        "No fixed lighting or exposure drift": with_painter(light_stays=OFF, drifts=OFF),
+        "No learned mix of flows": with_outputs("planner", mixes=0, nudges=0),
+        "No shake filter": with_hook("shake", lambda shake: Shake(0 * shake.drift, 0 * shake.path, shake.doubt)),
+        "No correction of the flow by the painter": with_outputs("painter", gain=0, nudge=0),
+        "No fading of uncertain detail": with_outputs("painter", fade=OFF, haze=OFF, settles=OFF),
+        "No fixed lighting or exposure drift": with_outputs("painter", light_stays=OFF, drifts=OFF),
     }
     scores = score_videos(args.videos, variants, args.resolution)
     print("| Variant | Error | Sharpness |\n|---|---|---|")

@@ -117,6 +117,7 @@ def test_training_steps_saves_and_resumes(genpd, flags, tmp_path, name):
     video = save_video(tmp_path / "drive.mp4", moving_frames(120, (128, 96)))
     size = "128x80" if name == "warpnet" else "64x64"
     settings = "--train.batch_size 2 --train.accumulate 1 --train.max_clips 4 --train.validation_clips 1"
+    settings += " --train.examples_on_gpu" * (name == "warpnet")
     states = []
     for steps in (2, 4):
         command = ["train", *flags(name), "--data", video, "--resolution", size, *settings.split()]

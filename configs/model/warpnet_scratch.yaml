@@ -1,15 +1,21 @@
-# How the shipped weights were trained. Frames are larger than the working size, so that augmentation can crop them.
+# The first run behind the shipped weights, for a GPU. Frames exceed the working size, for augmentation to crop.
 base: warpnet
 init_args:
-  augment: 0.85
+  augment: 0.95
+  symmetry: 0
 train:
   from_scratch: true
-  resolution: 384x240
-  steps: 18000
-  lr: 2.5e-3
+  resolution: 352x224
+  steps: 8000
+  batch_size: 128
+  lr: 3.0e-3
   weight_decay: 0.05
   warmup_steps: 100
   ema_decay: 0.998
-  rates: [10, 15]
-  max_clips: 8000
-  validate_every: 18000  # keep the last weights: two short clips are too few to choose between checkpoints
+  context: 16  # eight presents a clip
+  rates: [10, 12, 15, 20, 30]
+  hop: 4
+  max_clips: 2000
+  variants: 8
+  examples_on_gpu: true
+  validate_every: 1000000  # keep the last weights: two short clips are too few to choose between checkpoints

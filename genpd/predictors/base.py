@@ -19,9 +19,13 @@ def choose_device(device: str | torch.device | None) -> torch.device:
     return torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
-def cpu_has_bfloat16() -> bool:
-    """Return whether this processor computes faster in bfloat16 than in float32."""
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def quickest_dtype(device: torch.device) -> torch.dtype:
+    """Return bfloat16 if `device` computes in it natively, and otherwise float32."""
+    if device.type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.bfloat16 if is_native else torch.float32
 
 
 class Forecast(ABC):

@@ -5,7 +5,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from genpd import load_predictor
+from genpd import InputError, load_predictor
+from genpd.modules.training_state import TrainingState
 from tests.cli.test_runs import in_subprocess, on_two_slurm_nodes
 from tests.footage import moving_frames, read_csv, save_video
 
@@ -64,6 +65,45 @@ def test_two_processes_train_one_model_and_two_slurm_nodes_the_same(genpd, drive
     )
     assert on_two_slurm_nodes(*FILTER, *drives, "--steps", "12", "--out", "nodes") == [0, 0]
     torch.testing.assert_close(load_predictor("nodes").layers[0].weight, load_predictor("out").layers[0].weight)
+
+
+def test_clips_encoded_by_several_processes_train_the_same_weights(genpd, monkeypatch):
+    command = "train --model warpnet_scratch --resolution 96x64 --data.scenes 2 --train.context 3 --train.horizon 2"
+    command += " --train.variants 2 --train.batch_size 4 --steps 3 --train.validation_clips 1"
+    monkeypatch.setattr("genpd.datamodules.examples.CLIPS_PER_TASK", 2)
+    for processes in (1, 2):
+        monkeypatch.setattr("genpd.datamodules.training.forkable_processes", lambda processes=processes: processes)
+        assert "6 clips" in genpd(*command.split(), "--out", f"by_{processes}").err
+    first, second = (load_file(f"by_{processes}/weights.safetensors") for processes in (1, 2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def test_a_mistake_in_an_encoding_process_is_a_plain_message(genpd, monkeypatch):
+    def refuse(*_):
+        raise InputError("This clip is unusable.")
+
+    monkeypatch.setattr("genpd.predictors.motion.warpnet.WarpNet.encode", refuse)
+    monkeypatch.setattr("genpd.datamodules.training.forkable_processes", lambda: 2)
+    result = genpd(
+        "train", "--model", "warpnet", "--data.first_scene", 9000, "--steps", 5, "--train.validation_clips", 1
+    )
+    assert (result.status, "unusable" in result.err, "Traceback" in result.err) == (2, True, False)
+
+
+def test_a_resumed_optimiser_steps_a_channels_last_weight_as_before(tmp_path):
+    def stepper(state, weight):
+        state.attach({"weight": weight}, keeps_average=False)
+        state.attach_optimizer(optimizer := torch.optim.AdamW([weight], fused=True))
+        return lambda gradient: (setattr(weight, "grad", gradient), optimizer.step())
+
+    gradients = [torch.randn(4, 3, 3, 3).to(memory_format=torch.channels_last) for _ in range(2)]
+    unbroken, resumed = (torch.nn.Parameter(torch.zeros_like(gradients[0])) for _ in range(2))
+    advance = stepper(state := TrainingState(tmp_path / "state"), unbroken)
+    advance(gradients[0])
+    state.save()
+    advance(gradients[1])
+    stepper(TrainingState(tmp_path / "state"), resumed)(gradients[1])
+    assert torch.equal(resumed, unbroken)
 
 
 def test_warpnet_fine_tunes_on_a_lone_video_and_remembers_all_that_it_saw(genpd, tmp_path):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genpd.errors import InputError
-from genpd.predictors.base import cpu_has_bfloat16
+from genpd.predictors.base import quickest_dtype
 from genpd.predictors.grid import GridPredictor
 from genpd.predictors.mcvd.architecture import COLOURS, Architecture
 from genpd.predictors.mcvd.authors_checkpoint import DOWNLOAD_URL, find_checkpoint, load_checkpoint
@@ -162,7 +162,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
         elif not self.trained_folder:
             self._start_from_scratch()
         self.adapt()
-        self.compute_dtype = _choose_dtype(self.dtype, self.device)
+        self.compute_dtype = quickest_dtype(self.device) if self.dtype == "auto" else getattr(torch, self.dtype)
         if self.recipe:  # the weights stay in float32, under autocast
             self.unet.recomputes_activations = self.recipe.gradient_checkpointing
         else:
@@ -245,13 +245,3 @@ def _signed(frames: Tensor) -> Tensor:
 def _masked(frames: Tensor, probability: float) -> Tensor:
     """Turn all the frames of some clips, (B, C, H, W), to zero, which is mid-grey."""
     return frames * (torch.rand(len(frames), 1, 1, 1, device=frames.device) >= probability)
-
-
-def _choose_dtype(name: str, device: torch.device) -> torch.dtype:
-    if name != "auto":
-        return getattr(torch, name)
-    if device.type == "cuda":
-        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        is_native = device.type == "cpu" and cpu_has_bfloat16()
-    return torch.bfloat16 if is_native else torch.float32

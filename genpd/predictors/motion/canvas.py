@@ -4,12 +4,11 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from genpd.predictors.motion.fields import resize, size_of, warp
-from genpd.predictors.motion.measure import CELL
 from genpd.predictors.motion.network import Strokes
-from genpd.predictors.motion.transport import sample
+from genpd.predictors.motion.thumbnail import CELL
+from genpd.predictors.motion.transport import enlarge, sample
 
 WASH_OFFSET = 64  # bytes are far quicker than floats, and this lets them hold a wash that darkens
 
@@ -26,12 +25,5 @@ def draw(pixels: np.ndarray, flow: np.ndarray, strength: np.ndarray, wash: np.nd
 
 def draw_differentiably(pictures: Tensor, strokes: Strokes) -> Tensor:
     """Draw the future frames from `pictures` (N, C, H, W) of the working size."""
-    # Bilinear enlargement as two matrix products, whose gradient is several times quicker than `interpolate`'s.
-    rows, columns = (
-        functional.interpolate(torch.eye(side, device=pictures.device)[None], side * CELL, mode="linear")[0]
-        for side in strokes.flow.shape[-2:]
-    )
-    flow, strength, wash = (
-        rows.T @ (field @ columns) for field in (strokes.flow * CELL, strokes.strength, strokes.wash)
-    )
+    flow, strength, wash = (enlarge(field, CELL) for field in (strokes.flow * CELL, strokes.strength, strokes.wash))
     return torch.addcmul(wash, strength, sample(pictures, flow))

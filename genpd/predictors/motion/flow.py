@@ -9,7 +9,6 @@ import numpy as np
 from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.fields import warp
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
-from genpd.predictors.motion.measure import mismatch
 from genpd.predictors.motion.track import Track
 
 # How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.
@@ -47,8 +46,8 @@ class FlowForecast(MotionForecast):
 
 def _velocity(track: Track) -> np.ndarray:
     """Return the backward flow to expect of each coming step: (h, w, 2), in cells."""
-    pairs = range(track.pairs)
-    flows = np.stack([(track.flow(pair) if pair else track.fine_flow) / track.steps_in(pair) for pair in pairs])
+    spans = (track.intervals_s / track.step_s).tolist()
+    flows = np.stack([track.pair(index).flow / span for index, span in enumerate(spans)])
     whole = np.median(flows[:, ::2, ::2].reshape(track.pairs, -1, 2), axis=1)
     ages = (np.cumsum(track.intervals_s) - track.intervals_s) / track.step_s
 
@@ -62,9 +61,8 @@ def _velocity(track: Track) -> np.ndarray:
 
 def _trust(track: Track) -> np.ndarray:
     """Return how far to believe that each cell moves: (h, w), 0 to 1. It keeps bonnets and overlays in place."""
-    newer, older = track.newest_greys
     moved, still = (
-        cv2.GaussianBlur(mismatch(newer, guess), (0, 0), TRUST_BLUR_CELLS) + TRUST_FLOOR_LEVELS
-        for guess in (warp(older, track.fine_flow), older)
+        cv2.GaussianBlur(mismatch, (0, 0), TRUST_BLUR_CELLS) + TRUST_FLOOR_LEVELS
+        for mismatch in track.pair(0).evidence[2:]
     )
     return np.minimum(1, TRUST_GAIN / (1 + (moved / still) ** TRUST_SHARPNESS))

@@ -1,4 +1,4 @@
-"""Optical flow between two frames, measured at one small size whatever the frames' own."""
+"""What two frames say about the motion between them."""
 
 import math
 from typing import NamedTuple
@@ -6,85 +6,78 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from genpd.predictors.motion.fields import resize, resize_flow, size_of, warp
-from genpd.size import Size
+from genpd.predictors.motion.fields import resize_flow, size_of, warp
+from genpd.predictors.motion.thumbnail import CELL, reduced
 
-WORKING_PIXELS = 256 * 160
-SIDE_MULTIPLE, MIN_WORKING_SIDE, MAX_WORKING_SIDE = 32, 64, 640
-FLICKER_LEVELS = 4  # a smaller change of brightness is ordinary auto-exposure
-CELL = 4  # working pixels along the side of one cell of a motion field
-
-
-class Thumbnail(NamedTuple):
-    """A frame as motion is measured on it: uint8 grey at the working size, and float32 RGB (0 to 255) per cell."""
-
-    grey: np.ndarray
-    cells: np.ndarray
+PATCH_STRIDE, DESCENT_ITERATIONS = 5, 8
+LIGHTING_PIXELS = 13  # a change of brightness wider than this is not taken for motion
+WINDOW_CELLS, MAX_CORRECTION_CELLS = 5, 0.4
+PLAIN_TEXTURE, ONE_WAY_TEXTURE = 2.0, 0.02  # these hold the correction back on plain cells, and along an edge
+DARK_LEVELS = 8.0  # keeps ratios of brightness finite
 
 
-class Effort(NamedTuple):
-    """Settings of DIS (Kroeger et al., 2016), which runs on the working size divided by `reduction`."""
+class Pair(NamedTuple):
+    """Two frames, measured on the newer one's grid of cells.
 
-    reduction: int
-    patch_stride: int
-    refinements: int
+    Attributes:
+        flow: (h, w, 2): where each cell was in the older frame, in cells.
+        evidence: (4, h, w), from grey levels: the mean squared gradient across and down, then the mean mismatch that
+            is left by the flow, and by no motion at all.
+        brightening: The whole scene's relative gain in brightness.
+        likeness: The correlation of the frames' detail once they are aligned: near 0 across a cut.
+    """
 
-
-FINE = Effort(reduction=1, patch_stride=4, refinements=1)
-COARSE = Effort(reduction=2, patch_stride=5, refinements=0)
-DESCENT_ITERATIONS = 8
-
-
-def working_size(size: Size) -> Size:
-    """Return the size at which motion is measured in frames of `size`: a fixed area, and about their shape."""
-    scale = math.sqrt(WORKING_PIXELS / (size.width * size.height))
-    sides = (round(side * scale / SIDE_MULTIPLE) * SIDE_MULTIPLE for side in size)
-    return Size(*(min(max(side, MIN_WORKING_SIDE), MAX_WORKING_SIDE) for side in sides))
+    flow: np.ndarray
+    evidence: np.ndarray
+    brightening: float
+    likeness: float
 
 
-def cell_grid(image: np.ndarray) -> Size:
-    """Return the number of cells across and down a picture of the working size."""
-    return Size(image.shape[1] // CELL, image.shape[0] // CELL)
+def measure_pair(newer: np.ndarray, older: np.ndarray) -> Pair:
+    """Measure two uint8 grey pictures of the working size."""
+    flow = _rough_flow(newer, older)
+    aligned = warp(older, flow)
+    moved, still = (_mismatch(newer, guess) for guess in (aligned, older))
+    across, down = (cv2.Sobel(newer, cv2.CV_32F, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
+    products = across * across, down * down, across * down, across * moved, down * moved
+    moments = [reduced(product, CELL) for product in products]
+    evidence = np.stack([*moments[:2], *(reduced(np.abs(mismatch), CELL) for mismatch in (moved, still))])
+    return Pair(flow + _correction(moments), evidence, _brightening(newer, aligned), _likeness(newer, aligned))
 
 
-def make_thumbnail(pixels: np.ndarray) -> Thumbnail:
-    """Reduce a uint8 RGB picture (H, W, 3)."""
-    small = resize(pixels, working_size(size_of(pixels)))
-    return Thumbnail(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), resize(small, cell_grid(small)).astype(np.float32))
-
-
-def measure_flow(newer: np.ndarray, older: np.ndarray, effort: Effort) -> np.ndarray:
-    """Return where each cell of the grey picture `newer` was in `older`: float32 (h, w, 2), in cells."""
+def _rough_flow(newer: np.ndarray, older: np.ndarray) -> np.ndarray:
+    """Run DIS (Kroeger et al., 2016) at half the working size, which finds large motion quickly."""
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     dis.setFinestScale(0)
-    dis.setPatchStride(effort.patch_stride)
-    dis.setVariationalRefinementIterations(effort.refinements)
+    dis.setPatchStride(PATCH_STRIDE)
+    dis.setVariationalRefinementIterations(0)
     dis.setGradientDescentIterations(DESCENT_ITERATIONS)
-    flow = dis.calc(_reduced(newer, effort.reduction), _reduced(older, effort.reduction), None)  # type: ignore[call-overload]
-    return resize_flow(flow, cell_grid(newer))
+    flow = dis.calc(reduced(newer, 2), reduced(older, 2), None)  # type: ignore[call-overload]
+    return resize_flow(flow, size_of(newer[::CELL, ::CELL]))
 
 
-def mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the mean absolute difference of two grey pictures in each cell: float32 (h, w), in grey levels."""
-    return resize(cv2.absdiff(first, second).astype(np.float32), cell_grid(first))
+def _mismatch(newer: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    difference = cv2.subtract(guess, newer, dtype=cv2.CV_32F)
+    return difference - cv2.blur(difference, (LIGHTING_PIXELS, LIGHTING_PIXELS))
 
 
-def without_flicker(newer: np.ndarray, older: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """Return the grey picture `older`, brought to the brightness of `newer` if the whole scene's has jumped."""
-    grid = cell_grid(newer)
-    target, source = resize(newer, grid).astype(np.float32), warp(resize(older, grid), flow).astype(np.float32)
-    if abs(np.median(target[::2, ::2] - source[::2, ::2])) < FLICKER_LEVELS:
-        return older
-    gain = (target.std() + 1) / (source.std() + 1)
-    return cv2.addWeighted(older, float(gain), older, 0, float(target.mean() - gain * source.mean()))
+def _correction(moments: list[np.ndarray]) -> np.ndarray:
+    """Take one Lucas-Kanade step, from each cell's products of the gradients (x, y) and the mismatch (t)."""
+    xx, yy, xy, xt, yt = (cv2.GaussianBlur(moment, (WINDOW_CELLS, WINDOW_CELLS), 0) for moment in moments)
+    damping = PLAIN_TEXTURE + ONE_WAY_TEXTURE * (xx + yy)
+    xx, yy = xx + damping, yy + damping
+    determinant = (xx * yy - xy * xy) * CELL
+    step = cv2.merge([(xy * yt - yy * xt) / determinant, (xy * xt - xx * yt) / determinant])
+    return step.clip(-MAX_CORRECTION_CELLS, MAX_CORRECTION_CELLS)
 
 
-def likeness(newer: np.ndarray, older: np.ndarray, flow: np.ndarray) -> float:
-    """Return the correlation of two grey pictures' detail once `flow` has aligned them: near 0 across a cut."""
-    aligned = _reduced(newer, 2), warp(_reduced(older, 2), flow)
-    first, second = (cv2.Laplacian(image, cv2.CV_32F, ksize=3).ravel() for image in aligned)
+def _brightening(newer: np.ndarray, aligned: np.ndarray) -> float:
+    now, before = (reduced(image, 2 * CELL) + np.float32(DARK_LEVELS) for image in (newer, aligned))
+    ratios = np.sort(now / before, axis=None)
+    quarter = len(ratios) // 4
+    return float(ratios[quarter:-quarter].mean()) - 1
+
+
+def _likeness(newer: np.ndarray, aligned: np.ndarray) -> float:
+    first, second = (cv2.Laplacian(reduced(image, 2), cv2.CV_32F, ksize=3).ravel() for image in (newer, aligned))
     return float(first @ second) / (math.sqrt(float(first @ first) * float(second @ second)) + 1)
-
-
-def _reduced(image: np.ndarray, factor: int) -> np.ndarray:
-    return resize(image, Size(image.shape[1] // factor, image.shape[0] // factor))

@@ -10,15 +10,8 @@ import cv2
 import numpy as np
 
 from genpd.predictors.history import Frame, History
-from genpd.predictors.motion.measure import (
-    COARSE,
-    FINE,
-    Thumbnail,
-    likeness,
-    make_thumbnail,
-    measure_flow,
-    without_flicker,
-)
+from genpd.predictors.motion.measure import Pair, measure_pair
+from genpd.predictors.motion.thumbnail import Thumbnail, make_thumbnail
 
 MAX_PAIRS = 8
 CONTEXT_FRAMES = 2 * MAX_PAIRS + 1  # enough at 30 FPS, where every second frame is used
@@ -55,24 +48,8 @@ class Track:
     def thumbnail(self, index: int) -> Thumbnail:
         return _thumbnail(self.history, self.frames[index])
 
-    def flow(self, pair: int) -> np.ndarray:
-        """Return where each cell of a pair's newer frame was in its older one: (h, w, 2), in cells."""
-        return _flow(self.history, self.frames[pair], self.frames[pair + 1])
-
-    @cached_property
-    def newest_greys(self) -> tuple[np.ndarray, np.ndarray]:
-        """The newest pair in grey, at one brightness."""
-        newer, older = self.thumbnail(0).grey, self.thumbnail(1).grey
-        return newer, without_flicker(newer, older, self.flow(0))
-
-    @cached_property
-    def fine_flow(self) -> np.ndarray:
-        """`flow(0)`, measured with more care: the newest pair says most about the future."""
-        return measure_flow(*self.newest_greys, FINE)
-
-    def steps_in(self, pair: int) -> float:
-        """Return a pair's interval in steps."""
-        return float(self.intervals_s[pair]) / self.step_s
+    def pair(self, index: int) -> Pair:
+        return _pair(self.history, self.frames[index], self.frames[index + 1])
 
 
 def find_track(history: History) -> Track | None:
@@ -123,15 +100,21 @@ def _thumbnail(history: History, frame: Frame) -> Thumbnail:
     return history.once(frame, Thumbnail, lambda: make_thumbnail(frame.pixels))
 
 
-def _flow(history: History, newer: Frame, older: Frame) -> np.ndarray:
-    greys = _thumbnail(history, newer).grey, _thumbnail(history, older).grey
-    return history.once(newer, ("flow", older.time_s), lambda: measure_flow(*greys, COARSE))
+def _pair(history: History, newer: Frame, older: Frame) -> Pair:
+    def measure() -> Pair:
+        return measure_pair(_thumbnail(history, newer).grey, _thumbnail(history, older).grey)
+
+    return history.once(newer, (Pair, older.time_s), measure)
 
 
 def _change(history: History, newer: Frame, older: Frame) -> float:
     """Return the mean absolute difference of two frames' cells, in levels of 255."""
-    first, second = _thumbnail(history, newer).cells, _thumbnail(history, older).cells
-    return cv2.norm(first, second, cv2.NORM_L1) / first.size
+
+    def compare() -> float:
+        first, second = _thumbnail(history, newer).cells, _thumbnail(history, older).cells
+        return cv2.norm(first, second, cv2.NORM_L1) / first.size
+
+    return history.once(newer, ("change", older.time_s), compare)
 
 
 def _same_scene(history: History, newer: Frame, older: Frame) -> bool:
@@ -139,6 +122,6 @@ def _same_scene(history: History, newer: Frame, older: Frame) -> bool:
         first, second = _thumbnail(history, newer).grey, _thumbnail(history, older).grey
         if abs(cv2.mean(first)[0] - cv2.mean(second)[0]) > MAX_BRIGHTNESS_JUMP:
             return False
-        return likeness(first, second, _flow(history, newer, older)) >= MIN_LIKENESS
+        return _pair(history, newer, older).likeness >= MIN_LIKENESS
 
     return history.once(newer, ("same scene", older.time_s), compare)

@@ -9,19 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from genpd.errors import InputError
+from genpd.errors import require_between
 from genpd.files import fingerprint
-from genpd.predictors.base import cpu_has_bfloat16
+from genpd.predictors.base import quickest_dtype
 from genpd.predictors.history import Frame, require_finite
 from genpd.predictors.motion.augment import mistime, roughen
 from genpd.predictors.motion.canvas import draw
-from genpd.predictors.motion.cues import Cues, gather_cues
+from genpd.predictors.motion.cues import gather_cues, past_of
+from genpd.predictors.motion.examples import choose_moments, make_example
 from genpd.predictors.motion.fields import resize, size_of
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
-from genpd.predictors.motion.measure import working_size
 from genpd.predictors.motion.muon import Muon
-from genpd.predictors.motion.network import MotionNetwork
-from genpd.predictors.motion.objective import make_example, rollout_loss
+from genpd.predictors.motion.network import MotionNetwork, Plan
+from genpd.predictors.motion.objective import rollout_loss
+from genpd.predictors.motion.threads import lone_inference
+from genpd.predictors.motion.thumbnail import working_size
 from genpd.predictors.motion.track import Track
 from genpd.predictors.recipe import Recipe
 from genpd.predictors.trainable import TrainablePredictor, load_weights_file
@@ -29,7 +31,6 @@ from genpd.predictors.trainable import TrainablePredictor, load_weights_file
 SHIPPED_WEIGHTS = Path(__file__).with_name("warpnet.safetensors")
 SHIPPED_DRIVES = Path(__file__).with_name("warpnet.json")
 FRAMES_PER_PASS = 8
-SHORT_CONTEXT_SHARE = 0.1  # of training clips, so that it learns to start from two frames
 
 
 class WarpNet(MotionPredictor, TrainablePredictor):
@@ -38,15 +39,18 @@ class WarpNet(MotionPredictor, TrainablePredictor):
     Args:
         fading: How much of the fading that it has learned to apply, from 0 to 1. Less is sharper, with more error.
         augment: In training, the share of clips that are given random camera faults, shake and passers-by.
+        symmetry: In training, the penalty for predicting a mirrored clip differently. With 0, a step is half the work.
     """
 
-    def __init__(self, fading: float = 0.7, augment: float = 0.0) -> None:
+    encodes_on_cpu = True
+
+    def __init__(self, fading: float = 1.0, augment: float = 0.0, symmetry: float = 0.4) -> None:
         super().__init__()
-        for name, share in (("fading", fading), ("augment", augment)):
-            if not 0 <= share <= 1:
-                raise InputError(f"warpnet's {name} must be from 0 to 1, not {share}.")
+        for name, share in (("fading", fading), ("augment", augment), ("symmetry", symmetry)):
+            require_between(f"warpnet's {name}", share, 0, 1)
         self.fading = fading
         self.augment = augment
+        self.symmetry = symmetry
         self.trained_on = frozenset(json.loads(SHIPPED_DRIVES.read_text())["trained_on"])
 
     @property
@@ -59,45 +63,43 @@ class WarpNet(MotionPredictor, TrainablePredictor):
             load_weights_file(self.motion, SHIPPED_WEIGHTS)
             self.provenance["revision"] = fingerprint([SHIPPED_WEIGHTS])
         self.adapt()
-        if not self.recipe and self.device.type == "cpu" and cpu_has_bfloat16():
-            self.motion.use_bfloat16()
+        self.dtype = quickest_dtype(self.device)
+        if not self.recipe:
+            self.motion.planner.to(self.dtype)
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def extrapolate(self, track: Track) -> MotionForecast:
-        cues = Cues(*(cue.to(self.device) for cue in gather_cues(track)))
-        return WarpForecast(track, self.motion, cues, self.fading)
+        with lone_inference():
+            plan = self.motion.plan(gather_cues(past_of(track, self.device)), self.dtype)
+        return WarpForecast(track, self.motion, plan, self.fading)
 
     def encode(self, context: Tensor, future: Tensor, fps: float) -> dict[str, Tensor]:
         clip = np.stack([cv2.cvtColor(Frame(image, 0).pixels, cv2.COLOR_RGB2GRAY) for image in (*context, *future)])
-        count, size = len(context), working_size(size_of(clip[0]))
-        times_s = np.arange(count) / fps
+        size, intervals = working_size(size_of(clip[0])), np.ones(len(context) - 1)
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
         if rng.random() < self.augment:
-            clip, times_s = roughen(clip, size, rng), mistime(times_s, rng)
-        first = rng.integers(count - 1) if rng.random() < SHORT_CONTEXT_SHARE else 0
-        clip = np.stack([resize(image, size) for image in clip])
-        return make_example(clip[first:count], times_s[first:], clip[count:], fps)
+            return make_example(roughen(clip, size, rng), mistime(intervals, rng))
+        return make_example(np.stack([resize(image, size) for image in clip]), intervals)
 
     def make_optimizer(self, weights: list[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
         return Muon(weights, recipe.lr, recipe.weight_decay)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        return rollout_loss(self.motion, batch)
+        return rollout_loss(self.motion, choose_moments(batch), self.symmetry, self.dtype)
 
 
 class WarpForecast(MotionForecast):
     """A plan, from which the painter draws any time."""
 
-    def __init__(self, track: Track, network: MotionNetwork, cues: Cues, fading: float) -> None:
+    def __init__(self, track: Track, network: MotionNetwork, plan: Plan, fading: float) -> None:
         super().__init__(track)
         self.network = network
         self.fading = fading
-        with torch.inference_mode():
-            self.plan = network.plan(cues)
+        self.plan = plan
 
     def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
-        for some in self.plan.speed.new_tensor([steps]).split(FRAMES_PER_PASS, dim=1):
-            with torch.inference_mode():
+        for some in self.plan.scales.new_tensor([steps]).split(FRAMES_PER_PASS, dim=1):
+            with lone_inference():
                 strokes = self.network.paint(self.plan, some, self.fading)
             require_finite(sum(float(stroke.sum()) for stroke in strokes))
             arrays = (stroke.permute(0, 2, 3, 1).contiguous().cpu().numpy() for stroke in strokes)

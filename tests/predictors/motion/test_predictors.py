@@ -53,6 +53,14 @@ def test_draws_fractional_times(predictor):
     assert [nearest(predicted.at(index / 4 / FPS).pixels, frames) for index in (33, 34, 38)] == [33, 34, 38]
 
 
+@pytest.mark.parametrize("velocity_px", [(2, 0), (0, 1), (0, -3), (-2, 2)])
+def test_a_steady_pan_goes_on_in_any_direction(predictor, velocity_px):
+    (view,) = moving_frames(1, (384, 288))
+    corners = np.array([64, 64]) + np.arange(17)[:, None] * velocity_px
+    frames = [view[top : top + 160, left : left + 256].copy() for left, top in corners]
+    assert nearest(forecast(predictor, frames[:9]).at(14 / FPS).pixels, frames) == 14
+
+
 def test_uneven_times_do_not_distort_the_motion(predictor):
     frames, ticks = moving_frames(40, SIZE), np.array([0, 2, 4, 9, 11, 13, 15, 21])
     predicted = forecast(predictor, [frames[tick] for tick in ticks], ticks / 30)
@@ -139,12 +147,12 @@ def test_motion_is_not_measured_across_an_outage(predictor):
 @pytest.mark.parametrize("fps", [15, 30])
 def test_a_stream_measures_only_each_new_frame(predictor, monkeypatch, fps):
     frames = [Frame(image, index / fps) for index, image in enumerate(moving_frames(22, SIZE))]
-    cache, efforts, measure = {}, [], track.measure_flow
+    cache, measured, measure = {}, [], track.measure_pair
     for end in (19, 20, 21):
         predictor.forecast(History(frames[:end], cache=cache))
-    monkeypatch.setattr(track, "measure_flow", lambda *args: efforts.append(args[-1]) or measure(*args))
+    monkeypatch.setattr(track, "measure_pair", lambda *args: measured.append(args) or measure(*args))
     streamed = predictor.forecast(History(frames, cache=cache)).at(24 / fps)
-    assert len(efforts) == len(set(efforts)) == 2
+    assert len(measured) == 1
     np.testing.assert_array_equal(streamed.pixels, predictor.forecast(History(frames)).at(24 / fps).pixels)
 
 
