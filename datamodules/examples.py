@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import cv2
@@ -106,7 +107,8 @@ class Encoder:
 
     def _run_task(self, windows: Sequence[int]) -> int | Exception:
         try:
-            return sum(self._encode(windows))
+            parent = os.getppid()  # it changes if the parent is killed
+            return sum(takewhile(lambda _: os.getppid() == parent, self._encode(windows)))
         except (InputError, OSError) as error:  # raised, its message would gain a traceback
             return error
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genpd.predictors.motion.measure import Pair
+from genpd.predictors.motion.measure import FLASH, Pair
 from genpd.predictors.motion.shake import measure_shake
 from genpd.predictors.motion.track import MAX_PAIRS, Track
 from genpd.predictors.motion.transport import blur, sample
@@ -19,7 +19,7 @@ VELOCITIES, EVIDENCE = 7, 10
 SPREAD_CELLS = 3.0  # how far textured cells lend their flow to plain ones
 FAINT_TEXTURE = 30.0  # the squared gradient at which a cell gets half a vote
 LIGHTING_CELLS = 2.0  # the blur that leaves a picture's lighting and removes its objects
-EXPOSURE_PAIRS, MAX_DRIFT = 3, 0.03  # a quicker change is a flash, which does not go on
+MAX_DRIFT = 0.03  # of the exposure, per step
 
 
 class Past(NamedTuple):
@@ -101,8 +101,13 @@ def gather_cues(past: Past) -> Cues:
 
     picture, mean = (image.contiguous() / 255 for image in (past.cells[:, 0], past.cells.mean(1)))
     layers = torch.stack([picture, blur(picture, LIGHTING_CELLS), mean], 1)
-    drift = (past.brightening / past.spans)[:, :EXPOSURE_PAIRS].sort().values[:, EXPOSURE_PAIRS // 2]
-    return Cues(estimates, evidence, shake, shortness, layers, drift.clamp(-MAX_DRIFT, MAX_DRIFT)[:, None, None, None])
+    return Cues(estimates, evidence, shake, shortness, layers, _exposure_drift(past)[:, None, None, None])
+
+
+def _exposure_drift(past: Past) -> Tensor:
+    """Return the middle one of the three newest changes in brightness, or none after a flash, which does not go on."""
+    least, middle, most = (past.brightening / past.spans)[:, :3].sort().values.unbind(1)
+    return middle.clamp(-MAX_DRIFT, MAX_DRIFT) * (most.maximum(-least) < FLASH)
 
 
 def _followed_back(flows: Tensor) -> list[Tensor]:

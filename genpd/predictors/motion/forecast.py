@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -11,7 +11,8 @@ from torch import Tensor
 
 from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import Frame, History
-from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track, since_outage
+from genpd.predictors.motion.crossers import carry, find_crossers
+from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
 from genpd.predictors.persistence import HeldFrame
 
 # Motion is followed at full speed for this many steps, then eases to a halt over so many more.
@@ -29,9 +30,10 @@ class MotionPredictor(Predictor):
         """Predict what follows `track`."""
 
     def forecast(self, history: History) -> Forecast:
-        if track := find_track(history):
-            return self.extrapolate(track)
-        return HeldFrame(history.frames[-1], is_blind=len(since_outage(history.frames)) < 2)
+        track = find_track(history)
+        if track is None or track.is_still:
+            return HeldFrame(history.frames[-1], is_blind=track is None)
+        return self.extrapolate(track)
 
 
 class MotionForecast(Forecast):
@@ -42,22 +44,30 @@ class MotionForecast(Forecast):
     def __init__(self, track: Track) -> None:
         self.origin = track.frames[0]
         self.step_s = track.step_s
+        self.crossers = find_crossers(track)
 
     @abstractmethod
     def draw(self, steps: Sequence[float]) -> Iterable[np.ndarray]:
         """Yield the uint8 picture (H, W, 3) that lies each number of steps ahead."""
 
     def at(self, t_s: float) -> Frame:
-        (pixels,) = self.draw([self._steps_to(t_s)])
+        (pixels,) = self._pictures([t_s])
         return Frame(pixels, t_s)
 
     def render(self, times_s: Sequence[float]) -> Tensor:
         width, height = self.origin.size
         frames = np.empty((len(times_s), 3, height, width), np.float32)
-        for frame, pixels in zip(frames, self.draw([self._steps_to(t_s) for t_s in times_s]), strict=True):
+        for frame, pixels in zip(frames, self._pictures(times_s), strict=True):
             for plane, channel in zip(frame, cv2.split(pixels), strict=True):
                 np.divide(channel, np.float32(255), out=plane)
         return torch.from_numpy(frames)
+
+    def _pictures(self, times_s: Sequence[float]) -> Iterator[np.ndarray]:
+        steps = [self._steps_to(t_s) for t_s in times_s]
+        for ahead, picture in zip(steps, self.draw(steps), strict=True):
+            for crosser in self.crossers:
+                carry(picture, self.origin.pixels, crosser, ahead)
+            yield picture
 
     def _steps_to(self, t_s: float) -> float:
         steps = max(0.0, (t_s - self.origin.time_s) / self.step_s)

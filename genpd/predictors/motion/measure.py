@@ -13,6 +13,7 @@ PATCH_STRIDE, DESCENT_ITERATIONS = 5, 8
 LIGHTING_PIXELS = 13  # a change of brightness wider than this is not taken for motion
 WINDOW_CELLS, MAX_CORRECTION_CELLS = 5, 0.4
 PLAIN_TEXTURE, ONE_WAY_TEXTURE = 2.0, 0.02  # these hold the correction back on plain cells, and along an edge
+FLASH = 0.06  # a smaller relative change of brightness is ordinary auto-exposure
 DARK_LEVELS = 8.0  # keeps ratios of brightness finite
 
 
@@ -23,12 +24,14 @@ class Pair(NamedTuple):
         flow: (h, w, 2): where each cell was in the older frame, in cells.
         evidence: (4, h, w), from grey levels: the mean squared gradient across and down, then the mean mismatch that
             is left by the flow, and by no motion at all.
+        travel: How far the textured cells moved on average, in cells.
         brightening: The whole scene's relative gain in brightness.
         likeness: The correlation of the frames' detail once they are aligned: near 0 across a cut.
     """
 
     flow: np.ndarray
     evidence: np.ndarray
+    travel: float
     brightening: float
     likeness: float
 
@@ -37,12 +40,19 @@ def measure_pair(newer: np.ndarray, older: np.ndarray) -> Pair:
     """Measure two uint8 grey pictures of the working size."""
     flow = _rough_flow(newer, older)
     aligned = warp(older, flow)
+    brightening = _brightening(newer, aligned)
+    if abs(brightening) > FLASH:  # a change of contrast misleads every measurement
+        older = cv2.addWeighted(older, 1 + brightening, older, 0, brightening * DARK_LEVELS)
+        flow = _rough_flow(newer, older)
+        aligned = warp(older, flow)
     moved, still = (_mismatch(newer, guess) for guess in (aligned, older))
     across, down = (cv2.Sobel(newer, cv2.CV_32F, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
     products = across * across, down * down, across * down, across * moved, down * moved
     moments = [reduced(product, CELL) for product in products]
     evidence = np.stack([*moments[:2], *(reduced(np.abs(mismatch), CELL) for mismatch in (moved, still))])
-    return Pair(flow + _correction(moments), evidence, _brightening(newer, aligned), _likeness(newer, aligned))
+    flow = flow + _correction(moments)
+    travel = _travel(flow, moments[0] + moments[1])
+    return Pair(flow, evidence, travel, brightening, _likeness(newer, aligned))
 
 
 def _rough_flow(newer: np.ndarray, older: np.ndarray) -> np.ndarray:
@@ -69,6 +79,11 @@ def _correction(moments: list[np.ndarray]) -> np.ndarray:
     determinant = (xx * yy - xy * xy) * CELL
     step = cv2.merge([(xy * yt - yy * xt) / determinant, (xy * xt - xx * yt) / determinant])
     return step.clip(-MAX_CORRECTION_CELLS, MAX_CORRECTION_CELLS)
+
+
+def _travel(flow: np.ndarray, texture: np.ndarray) -> float:
+    weights = np.sqrt(texture).ravel()
+    return float((weights @ np.abs(flow).reshape(-1, 2)).sum() / (weights.sum() + 1))
 
 
 def _brightening(newer: np.ndarray, aligned: np.ndarray) -> float:

@@ -5,21 +5,28 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 
 @contextmanager
-def lone_inference() -> Iterator[None]:
-    """Run torch without gradients or helper threads, and leave the program's other threads as they are.
+def lone_inference(device: torch.device) -> Iterator[None]:
+    """Run torch without gradients, autocast or helper threads, and leave the program's other threads as they are.
 
     Operations of a few microseconds lose more by waking helpers than they gain: on a display's background thread,
     two threads take twice as long as one.
     """
     torch.get_num_threads()  # torch sets a new thread's count on first use, which would undo the limit
-    with _openmp().limit(limits=1), torch.inference_mode():
-        yield
+    counts = [(library, library.get_num_threads()) for library in _openmp_libraries()]
+    for library, _ in counts:  # `threadpool_limits` does the same, more slowly
+        library.set_num_threads(1)
+    try:
+        with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for library, count in counts:
+            library.set_num_threads(count)
 
 
 @cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
+def _openmp_libraries() -> list[LibController]:
+    return ThreadpoolController().select(user_api="openmp").lib_controllers

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median_low
 
 import cv2
@@ -20,6 +20,8 @@ OUTAGE_S, OUTAGE_INTERVALS = 0.45, 3  # motion is not followed across a gap that
 MIN_LIKENESS = 0.4  # consecutive frames of real drives score above 0.5, and unrelated ones below 0.2
 MAX_BRIGHTNESS_JUMP = 40.0  # grey levels
 MAX_SKIPPED = 1  # frames that match neither neighbour, such as a flash
+# A pair that is this much faster than every other has lost frames in it, or a knock to the camera.
+JUMP_RATIO, MIN_JUMP_CELLS = 2.2, 0.2
 # A repeated frame differs from its original by codec noise alone: little, and far less than nearby frames differ.
 REPEAT_MAX_CHANGE, REPEAT_MAX_RATIO, REPEAT_NEIGHBOURS = 0.6, 0.12, 2
 
@@ -37,13 +39,24 @@ class Track:
 
     @cached_property
     def intervals_s(self) -> np.ndarray:
-        """The time between the frames of each pair."""
-        return -np.diff([frame.time_s for frame in self.frames])
+        """The time between the frames of each pair, or for a lone jump the time that it would usually take."""
+        intervals_s = np.array([newer.time_s - older.time_s for newer, older in pairwise(self.frames)])
+        speeds = np.array([self.pair(index).travel for index in range(self.pairs)]) / intervals_s
+        if self.pairs > 2:
+            *_, second, fastest = speeds.argsort()
+            usual = max(speeds[second], MIN_JUMP_CELLS / JUMP_RATIO / intervals_s[fastest])
+            if speeds[fastest] > JUMP_RATIO * usual:
+                intervals_s[fastest] *= speeds[fastest] / usual
+        return intervals_s
 
     @cached_property
     def step_s(self) -> float:
         """The usual interval, which is the motion predictors' unit of time."""
         return float(median_low(self.intervals_s))
+
+    @property
+    def is_still(self) -> bool:
+        return _change(self.history, self.frames[0], self.frames[1]) == 0
 
     def thumbnail(self, index: int) -> Thumbnail:
         return _thumbnail(self.history, self.frames[index])
@@ -53,24 +66,22 @@ class Track:
 
 
 def find_track(history: History) -> Track | None:
-    """Follow the scene back from the newest frame. None means that there is no motion to continue."""
-    frames = _without_repeats(history, _thinned(since_outage(history.frames[-CONTEXT_FRAMES:])))
+    """Follow the scene back from the newest frame. None means that nothing is known of its motion."""
+    frames = _without_repeats(history, _thinned(_since_outage(history.frames[-CONTEXT_FRAMES:])))
     kept, skipped = frames[:1], 0
     for older in frames[1:]:
         if _same_scene(history, kept[-1], older):
             kept.append(older)
         elif (skipped := skipped + 1) > MAX_SKIPPED:
             break
-    if len(kept) < 2 or _change(history, kept[0], kept[1]) == 0:
-        return None
-    return Track(history, kept)
+    return Track(history, kept) if len(kept) > 1 else None
 
 
-def since_outage(frames: Sequence[Frame]) -> Sequence[Frame]:
+def _since_outage(frames: Sequence[Frame]) -> Sequence[Frame]:
     """Return the frames after the last gap that motion cannot be followed across."""
-    intervals_s = np.diff([frame.time_s for frame in frames])
-    outages = np.flatnonzero(intervals_s > max(OUTAGE_S, OUTAGE_INTERVALS * intervals_s.min(initial=np.inf)))
-    return frames[outages[-1] + 1 :] if len(outages) else frames
+    intervals_s = [newer.time_s - older.time_s for older, newer in pairwise(frames)]
+    longest_s = max(OUTAGE_S, OUTAGE_INTERVALS * min(intervals_s, default=0))
+    return frames[max((index + 1 for index, gap_s in enumerate(intervals_s) if gap_s > longest_s), default=0) :]
 
 
 def _thinned(frames: Sequence[Frame]) -> list[Frame]:
@@ -91,7 +102,8 @@ def _without_repeats(history: History, frames: list[Frame]) -> list[Frame]:
     repeats = [
         change < min(REPEAT_MAX_CHANGE, REPEAT_MAX_RATIO * most) for change, most in zip(changes, nearby, strict=True)
     ]
-    if repeats[:2] == [True, True]:  # the picture has frozen
+    newest_run, *older_runs = [len(list(run)) * is_repeat for is_repeat, run in groupby(repeats)] or [0]
+    if newest_run > max([1, *older_runs]):  # the picture has frozen, rather than come from a slower camera
         return frames[:1]
     return [frame for frame, repeat in zip(frames, [*repeats, False], strict=True) if not repeat]
 
@@ -119,6 +131,8 @@ def _change(history: History, newer: Frame, older: Frame) -> float:
 
 def _same_scene(history: History, newer: Frame, older: Frame) -> bool:
     def compare() -> bool:
+        if _change(history, newer, older) == 0:  # a blank picture has no detail to compare
+            return True
         first, second = _thumbnail(history, newer).grey, _thumbnail(history, older).grey
         if abs(cv2.mean(first)[0] - cv2.mean(second)[0]) > MAX_BRIGHTNESS_JUMP:
             return False

@@ -78,11 +78,13 @@ def enlarge(field: Tensor, factor: int) -> Tensor:
 
 @constant
 def _gaussian(side: int, sigma: float, device: torch.device) -> Tensor:
-    places = torch.arange(side, device=device)
+    places = torch.arange(side, device=device, dtype=torch.float32)
     weights = functional.threshold((-(((places[:, None] - places) / sigma) ** 2) / 2).exp(), NEGLIGIBLE_WEIGHT, 0)
     return weights / weights.sum(0)
 
 
 @constant
 def _interpolation(side: int, factor: int, device: torch.device) -> Tensor:
-    return functional.interpolate(torch.eye(side, device=device)[None], side * factor, mode="linear")[0]
+    return functional.interpolate(
+        torch.eye(side, device=device, dtype=torch.float32)[None], side * factor, mode="linear"
+    )[0]

@@ -58,7 +58,7 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         return self.motion
 
     def load_weights(self) -> None:
-        self.motion = MotionNetwork()
+        self.motion = MotionNetwork().float()
         if self.needs_base_weights:
             load_weights_file(self.motion, SHIPPED_WEIGHTS)
             self.provenance["revision"] = fingerprint([SHIPPED_WEIGHTS])
@@ -69,7 +69,7 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def extrapolate(self, track: Track) -> MotionForecast:
-        with lone_inference():
+        with lone_inference(self.device):
             plan = self.motion.plan(gather_cues(past_of(track, self.device)), self.dtype)
         return WarpForecast(track, self.motion, plan, self.fading)
 
@@ -99,7 +99,7 @@ class WarpForecast(MotionForecast):
 
     def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
         for some in self.plan.scales.new_tensor([steps]).split(FRAMES_PER_PASS, dim=1):
-            with lone_inference():
+            with lone_inference(some.device):
                 strokes = self.network.paint(self.plan, some, self.fading)
             require_finite(sum(float(stroke.sum()) for stroke in strokes))
             arrays = (stroke.permute(0, 2, 3, 1).contiguous().cpu().numpy() for stroke in strokes)

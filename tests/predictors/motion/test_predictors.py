@@ -61,6 +61,20 @@ def test_a_steady_pan_goes_on_in_any_direction(predictor, velocity_px):
     assert nearest(forecast(predictor, frames[:9]).at(14 / FPS).pixels, frames) == 14
 
 
+@pytest.mark.parametrize("speed_px", [6, -9])
+@pytest.mark.parametrize("steps", [4, 8])
+def test_a_crossing_object_arrives_whole(predictor, street, speed_px, steps):
+    def block(index):
+        left = 108 + speed_px * (index - 8)
+        return np.s_[70:120, left : left + 40]
+
+    frames, sprite = [street[0].copy() for _ in range(17)], moving_frames(1, (40, 50))[0]
+    for index, frame in enumerate(frames):
+        frame[block(index)] = sprite
+    arrived = forecast(predictor, frames[:9]).at((8 + steps) / FPS).pixels[block(8 + steps)]
+    assert distance(arrived, sprite) < 0.4 * distance(street[0][block(8 + steps)], sprite)
+
+
 def test_uneven_times_do_not_distort_the_motion(predictor):
     frames, ticks = moving_frames(40, SIZE), np.array([0, 2, 4, 9, 11, 13, 15, 21])
     predicted = forecast(predictor, [frames[tick] for tick in ticks], ticks / 30)
@@ -131,6 +145,38 @@ def test_a_repeated_frame_does_not_change_the_speed(predictor, index):
     past = frames[:9]
     past[index] = past[index - 1].copy()
     assert nearest(forecast(predictor, past).at(11 / FPS).pixels, frames) == 11
+
+
+@pytest.mark.parametrize("copies", [1, 2, 3])
+def test_a_slow_camera_in_a_quicker_stream_keeps_moving(predictor, copies):
+    frames = moving_frames(20, SIZE, 2)
+    past = [frames[index // 3 * 3] for index in range(9 + copies)]
+    assert nearest(forecast(predictor, past).at(13 / FPS).pixels, frames) == 13
+
+
+@pytest.mark.parametrize("after", [1, 2])
+def test_frames_lost_without_a_gap_in_time_do_not_change_the_speed(predictor, after):
+    frames = moving_frames(20, SIZE, 2)
+    past = frames[: 9 - after] + frames[12 - after : 12]
+    assert nearest(forecast(predictor, past).at(12 / FPS).pixels, frames) == 15
+
+
+def test_a_knock_to_a_parked_camera_is_not_continued(predictor):
+    frames = moving_frames(40, SIZE)
+    noise = np.random.default_rng(0).integers(0, 3, (9, *frames[0].shape), np.uint8)
+    past = list(map(cv2.add, [frames[0]] * 8 + [frames[4]], noise))
+    assert nearest(forecast(predictor, past).at(12 / FPS).pixels, frames) in (3, 4, 5)
+
+
+def test_a_flickering_light_moves_nothing(predictor, street):
+    past = [cv2.convertScaleAbs(street[0], alpha=0.8 + index % 2 * 0.15) for index in range(9)]
+    predicted = forecast(predictor, past).at(14 / FPS).pixels
+    assert distance(predicted, past[-1]) < 0.1 * distance(past[-2], past[-1])
+
+
+def test_a_held_frame_is_a_prediction_only_if_the_scene_is_still(predictor, street):
+    cut, frozen = [*moving_frames(8, SIZE, 4), street[8]], [*street[:7], street[6], street[6]]
+    assert [forecast(predictor, past).is_blind for past in (cut, frozen, street[:1] * 9)] == [True, True, False]
 
 
 def test_a_frozen_feed_is_held(predictor, street):

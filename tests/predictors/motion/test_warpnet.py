@@ -89,3 +89,14 @@ def test_float32_gives_what_bfloat16_gives(monkeypatch):
         monkeypatch.setattr("genpd.predictors.motion.warpnet.quickest_dtype", lambda _, dtype=dtype: dtype)
         futures.append(genpd.load_predictor("warpnet", device="cpu").predict(context))
     assert 0 < 255 * distance(*futures) < 0.5
+
+
+def test_the_callers_autocast_and_default_type_change_nothing(warpnet):
+    context = street(3, (192, 192))[None, :9]  # a shape whose constants no other test has cached
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu", torch.bfloat16):
+            future = genpd.load_predictor("warpnet", device="cpu").predict(context)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert torch.equal(future, warpnet.predict(context))
