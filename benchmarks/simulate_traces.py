@@ -11,7 +11,7 @@ from genpd.reporting.simulation_page import HEADLINE
 from genpd.reporting.tables import Column, Row, Table
 
 #: What warpnet, the codecs and the true masks cost at 512x320 on two cores. Stated, so that the tables repeat exactly.
-COSTS = ["--compute=paper", "--compute.predict_ms=12", "--compute.codec_ms=3", "--compute.draw_ms=3"]
+COSTS = ["--compute=paper", "--compute.predict_ms=6", "--compute.codec_ms=3", "--compute.draw_ms=2"]
 
 
 def print_markdown(columns: Sequence[Column], rows: Sequence[Row]) -> None:

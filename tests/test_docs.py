@@ -14,7 +14,7 @@ from tests.footage import moving_frames, save_frames, save_video
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NEEDS_DOWNLOAD = re.compile(
-    r"wan_|ltx_|svd|zero_shot|multi_agent|detr|yolo|lpips|fvd|agents_paper|\.weights|CITYSCAPES|FOOTAGE"
+    r"wan_|ltx_|svd|zero_shot|multi_agent|detr|yolo|lpips|fvd|agents_paper|\.weights|CITYSCAPES|FOOTAGE|FIRST_RUN"
 )
 COMMAND = re.compile(r"(?:python (evaluate|train)\.py|genpd (\w+))(.*)")
 
