@@ -34,7 +34,7 @@ def find_crossers(track: Track) -> list[Crosser]:
     """Find the largest regions that move steadily sideways, into scenery that does not."""
     if track.pairs < 2:
         return []
-    newest, spans = track.pair(0), track.intervals_s / track.step_s
+    newest, spans = track.pair(0), track.spans
     across = newest.flow[..., 0] / np.float32(-spans[0])
     background = _middle(across[::2, ::2])
     if abs(background) > MIN_SPEED:  # in a turn, much of the scenery would pass for one

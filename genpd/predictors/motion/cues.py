@@ -74,7 +74,7 @@ def past_of(track: Track, device: torch.device) -> Past:
     pairs = [min(index, track.pairs - 1) for index in range(MAX_PAIRS)]
     cells = np.array([track.thumbnail(min(index, track.pairs)).cells for index in range(MAX_PAIRS + 1)])
     measured = stack_pairs([track.pair(index) for index in pairs], with_evidence=2)
-    parts = *measured, track.intervals_s[pairs] / track.step_s, cells.transpose(0, 3, 1, 2), np.array(track.pairs)
+    parts = *measured, track.spans[pairs], cells.transpose(0, 3, 1, 2), np.array(track.pairs)
     return Past(*(torch.as_tensor(part[None], dtype=torch.float32, device=device) for part in parts))
 
 
@@ -87,8 +87,7 @@ def gather_cues(past: Past) -> Cues:
     newest, offsets = velocities[:, 0], shake[:, 1:, :, None, None]
     steady = velocities[:, 1:] - offsets
     spread, total = blur(torch.cat([newest * votes, votes], 1), SPREAD_CELLS).chunk(2, 1)
-    second, third, fourth = _followed_back(past.flows[:, :4])
-    followed = (torch.stack([second, third, fourth], 1) / spans[:, 1:4] - offsets[:, :3]).unbind(1)
+    followed = (_followed_back(past.flows[:, :4]) / spans[:, 1:4] - offsets[:, :3]).unbind(1)
     in_place = steady[:, 0], steady[:, 1], steady[:, 2:].mean(1)
     estimates = torch.stack([newest, spread / total, *in_place, followed[0], followed[1].lerp(followed[2], 0.5)], 1)
 
@@ -110,11 +109,11 @@ def _exposure_drift(past: Past) -> Tensor:
     return middle.clamp(-MAX_DRIFT, MAX_DRIFT) * (most.maximum(-least) < FLASH)
 
 
-def _followed_back(flows: Tensor) -> list[Tensor]:
+def _followed_back(flows: Tensor) -> Tensor:
     """Return the flow that each cell's content had in each older pair, wherever it was then."""
     offset, *older = flows.unbind(1)
-    followed: list[Tensor] = []
+    followed = []
     for flow in older:
-        offset = offset + followed[-1] if followed else offset
         followed.append(sample(flow, offset))
-    return followed
+        offset = offset + followed[-1]
+    return torch.stack(followed, 1)

@@ -36,9 +36,9 @@ def pixel_grid(size: Size) -> np.ndarray:
     return grid
 
 
-def warp(image: np.ndarray, flow: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+def warp(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """Read `image` (H, W, ...) where `flow` (h, w, 2) points, repeating the border."""
     size = size_of(image)
     sources = resize_flow(flow, size)
     sources += pixel_grid(size)
-    return cv2.remap(image, sources, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.remap(image, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -46,8 +46,7 @@ class FlowForecast(MotionForecast):
 
 def _velocity(track: Track) -> np.ndarray:
     """Return the backward flow to expect of each coming step: (h, w, 2), in cells."""
-    spans = (track.intervals_s / track.step_s).tolist()
-    flows = np.stack([track.pair(index).flow / span for index, span in enumerate(spans)])
+    flows = np.stack([track.pair(index).flow / span for index, span in enumerate(track.spans.tolist())])
     whole = np.median(flows[:, ::2, ::2].reshape(track.pairs, -1, 2), axis=1)
     ages = (np.cumsum(track.intervals_s) - track.intervals_s) / track.step_s
 

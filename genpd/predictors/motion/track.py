@@ -54,6 +54,11 @@ class Track:
         """The usual interval, which is the motion predictors' unit of time."""
         return float(median_low(self.intervals_s))
 
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """Each pair's interval, in steps."""
+        return self.intervals_s / self.step_s
+
     @property
     def is_still(self) -> bool:
         return _change(self.history, self.frames[0], self.frames[1]) == 0
