@@ -18,10 +18,10 @@ import torch
 import genpd.jobs.report  # start-up is paid before any clock starts
 from benchmarks.large_inputs import make_cityscapes, make_video
 from benchmarks.measuring import report, run_command
+from genpd.core.size import Size
 from genpd.jobs.predict import Replay
 from genpd.jobs.request import Request
 from genpd.jobs.train import Training
-from genpd.size import Size
 from genpd.sources import DataSettings
 from genpd.sources.opening import open_drive
 

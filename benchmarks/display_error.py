@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import genpd
+from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.predict import Replay
 from genpd.predictors import Frame
 from genpd.sources.video import VideoDrive
-from genpd.stream.display import MAX_AGE_MS
 
 
 def main() -> None:

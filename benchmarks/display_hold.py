@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 
 import genpd
-from genpd.size import Size
+from genpd.core.size import Size
 from genpd.sources.video import VideoDrive
 
 DELAY_S = 0.3

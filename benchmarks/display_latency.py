@@ -9,7 +9,7 @@ import torch
 
 import genpd
 from benchmarks.baseline import plain_dis
-from genpd.size import Size
+from genpd.core.size import Size
 from genpd.sources.thinning import stride_for
 from genpd.sources.video import VideoDrive
 

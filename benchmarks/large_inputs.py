@@ -7,8 +7,8 @@ from pathlib import Path
 import av
 import cv2
 
+from genpd.core.size import Size
 from genpd.scenes import StreetScene
-from genpd.size import Size
 from genpd.sources.writer import write_video
 
 FULL_HD, FPS, LOOP_S = Size(1920, 1080), 30, 4

@@ -16,9 +16,9 @@ from torch import Tensor
 
 import genpd
 from benchmarks.baseline import plain_dis
+from genpd.core.size import Size
 from genpd.datamodules.windows import Clip, WindowReader, cut_windows
 from genpd.metrics.pixels import gradient, mad
-from genpd.size import Size
 from genpd.sources import DataSettings
 from genpd.sources.video import VideoDrive
 

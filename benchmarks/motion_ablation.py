@@ -10,9 +10,9 @@ from torch import Tensor
 
 import genpd
 from benchmarks.motion import Predict, score_videos
+from genpd.core.size import Size
 from genpd.predictors.motion.network import PAINTER_OUTPUTS, PLANNER_OUTPUTS, MotionNetwork
 from genpd.predictors.motion.shake import Shake
-from genpd.size import Size
 
 OFF = -30.0  # before a sigmoid
 

@@ -22,9 +22,9 @@ import genpd.jobs.evaluate  # noqa: F401  (start-up is paid before any clock sta
 from benchmarks.baseline import plain_dis
 from benchmarks.large_inputs import make_cityscapes, make_video
 from benchmarks.measuring import report, run_command
+from genpd.core.size import Size
 from genpd.metrics.catalogue import MetricSettings, build_metrics
 from genpd.scenes import StreetScene
-from genpd.size import Size
 from genpd.sources.drive import fit
 
 SIZE = Size(512, 320)

@@ -11,8 +11,8 @@ import numpy as np
 
 import genpd.jobs.simulate  # noqa: F401  (so that no run pays for importing it)
 from genpd import cli
-from genpd.reporting.run_folder import RunFolder
-from genpd.stream.uplink import load_trace
+from genpd.runs.run_folder import RunFolder
+from genpd.simulation.traces import load_trace
 
 TRACE_HOURS, TRACE_STEP_S = 18, 0.1
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from genpd import cli
-from genpd.reporting.run_folder import RunFolder
 from genpd.reporting.simulation import ALL, Outages
 from genpd.reporting.simulation_page import HEADLINE
 from genpd.reporting.tables import Column, Row, Table
+from genpd.runs.run_folder import RunFolder
 
 #: What warpnet, the codecs and the true masks cost at 512x320 on two cores. Stated, so that the tables repeat exactly.
 COSTS = ["--compute=paper", "--compute.predict_ms=6", "--compute.codec_ms=3", "--compute.draw_ms=2"]

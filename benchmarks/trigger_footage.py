@@ -18,8 +18,8 @@ from genpd.agents.detection import Detector
 from genpd.agents.messages import decode_message
 from genpd.agents.novelty import Novelty
 from genpd.agents.trigger import PAPER_TRIGGER
-from genpd.predictors.objects import AnnouncedObject
-from genpd.size import Size
+from genpd.core.objects import AnnouncedObject
+from genpd.core.size import Size
 from genpd.sources.drive import crop_to_aspect
 from genpd.sources.thinning import even_runs
 from genpd.sources.video import VideoDrive

@@ -23,9 +23,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.video_models_full_size import full_size_predictor, full_size_stock
 from benchmarks.video_models_stock import NAMES, stock_clip
+from genpd.core.size import Size
 from genpd.predictors.pretrained.memory import GIB, resident_bytes
 from genpd.registry import find_model
-from genpd.size import Size
 
 SMALL, LARGE = Size(256, 160), Size(512, 320)
 CONTEXT, HORIZON, FPS = 9, 8, 15

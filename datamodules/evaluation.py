@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from lightning import LightningDataModule
 
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.datamodules.windows import Clip, Window, WindowReader
-from genpd.errors import InputError
-from genpd.size import Size
 from genpd.sources import Skipped
 
 

@@ -15,9 +15,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from genpd.core.errors import InputError
+from genpd.core.files import replacing
 from genpd.datamodules.windows import Clip, Window, WindowReader
-from genpd.errors import InputError
-from genpd.files import replacing
 from genpd.predictors.recipe import Recipe
 
 Example = dict[str, Tensor]

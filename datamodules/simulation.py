@@ -11,19 +11,19 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.datamodules.evaluation import share_of
 from genpd.datamodules.splits import first_unseen_frames
 from genpd.datamodules.windows import Window
-from genpd.errors import InputError
 from genpd.scenes import View
-from genpd.size import Size
+from genpd.simulation.senders import CONDITIONING_FRAMES, PAPER_FPS, SEGMENT_FRAMES
+from genpd.simulation.traces import Trace
+from genpd.simulation.traces.trace_sources import is_paper_gap
 from genpd.sources import Drive, Skipped
 from genpd.sources.drive import crop_to_aspect, fit
 from genpd.sources.synthetic import SceneDrive
 from genpd.sources.thinning import even_runs
-from genpd.stream.uplink import Trace
-from genpd.stream.uplink.senders import CONDITIONING_FRAMES, PAPER_FPS, SEGMENT_FRAMES
-from genpd.stream.uplink.trace_sources import is_paper_gap
 
 MIN_CLIP_FRAMES = 8
 MAX_SHARED_EPISODES = 6  # each holds a context of frames for every strategy

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 
+from genpd.core.errors import InputError
 from genpd.datamodules.windows import Window, by_drive
-from genpd.errors import InputError
 from genpd.sources import Drive, Skipped
 from genpd.sources.synthetic import SceneDrive
 

@@ -12,13 +12,13 @@ import torch
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
+from genpd.core.progress import progress_bar
+from genpd.core.size import Size
 from genpd.datamodules.evaluation import share_of
 from genpd.datamodules.examples import CachedExamples, Encoder, Example, forkable_processes
 from genpd.datamodules.windows import Clip, Window, WindowReader
 from genpd.predictors.recipe import Recipe
 from genpd.predictors.trainable import TrainablePredictor
-from genpd.progress import progress_bar
-from genpd.size import Size
 
 GPU_LOADER_WORKERS = 4
 

@@ -10,9 +10,9 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.predictors import History
-from genpd.size import Size
 from genpd.sources import DataSettings, Drive, Skipped
 from genpd.sources.thinning import even_runs, stride_for
 

@@ -3,14 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from genpd.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError
 
 if TYPE_CHECKING:
     from genpd.agents.detectors import load_detector
     from genpd.agents.trigger import Trigger
+    from genpd.display.display import PredictiveDisplay, Shown
     from genpd.predictors import Forecast, Frame, GridPredictor, History, Predictor
     from genpd.registry import load_predictor
-    from genpd.stream.display import PredictiveDisplay, Shown
+    from genpd.teleop.operator import Operator
+    from genpd.teleop.vehicle import Vehicle
 
 __all__ = [
     "Forecast",
@@ -18,11 +20,13 @@ __all__ = [
     "GridPredictor",
     "History",
     "InputError",
+    "Operator",
     "PredictionError",
     "PredictiveDisplay",
     "Predictor",
     "Shown",
     "Trigger",
+    "Vehicle",
     "load_detector",
     "load_predictor",
 ]
@@ -30,8 +34,11 @@ _MODULES = {
     "load_detector": "agents.detectors",
     "Trigger": "agents.trigger",
     "load_predictor": "registry",
-    "PredictiveDisplay": "stream.display",
-    "Shown": "stream.display",
+    "PredictiveDisplay": "display.display",
+    "Shown": "display.display",
+    "Frame": "core.frame",
+    "Operator": "teleop.operator",
+    "Vehicle": "teleop.vehicle",
 }
 
 

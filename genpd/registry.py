@@ -11,12 +11,12 @@ from typing import Any, Self
 
 import torch
 
-from genpd.errors import InputError
-from genpd.files import fingerprint, read_versioned_json, write_json
-from genpd.options import instantiate, option_names, resolve_options
+from genpd.core.errors import InputError
+from genpd.core.files import fingerprint, read_versioned_json, write_json
+from genpd.core.options import instantiate, option_names, resolve_options
+from genpd.core.presets import is_preset, preset_names, read_preset
 from genpd.predictors import Predictor
 from genpd.predictors.trainable import TrainablePredictor
-from genpd.presets import is_preset, preset_names, read_preset
 
 MODEL_FILE = "model.json"
 MODEL_FORMAT = 1

@@ -11,12 +11,15 @@ LAYERS = [
     {"cli", "__main__"},
     {"jobs", "live"},
     {"modules", "callbacks", "reporting", "datamodules"},
-    {"metrics", "stream"},
+    {"runs", "metrics"},
+    {"simulation"},
+    {"teleop"},
+    {"display", "link"},
     {"agents"},
     {"registry"},
     {"predictors", "sources"},
     {"scenes"},
-    {"errors", "files", "names", "options", "presets", "progress", "size", "configs"},
+    {"core", "configs"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

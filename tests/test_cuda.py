@@ -11,9 +11,9 @@ from torchvision.models import alexnet
 
 from genpd import Frame, PredictiveDisplay, load_predictor
 from genpd.agents.inpainting import Inpainting
+from genpd.core.size import Size
 from genpd.metrics.catalogue import MetricSettings, build_metrics
 from genpd.predictors.pretrained.memory import resident_bytes
-from genpd.size import Size
 from tests.agents.test_inpainting import FRAME, painted
 from tests.agents.tiny import TINY_OPTIONS, save_tiny_inpainter
 from tests.footage import distance, moving_frames, read_csv, save_video

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from genpd.names import unique_names
+from genpd.core.names import unique_names
 from tests.footage import moving_frames, save_video
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from genpd.agents.detection import Detection
 from genpd.agents.ultralytics_guard import guarded_import
-from genpd.size import MAX_SIDE
+from genpd.core.size import MAX_SIDE
 
 with guarded_import():
     from ultralytics.engine.results import Boxes

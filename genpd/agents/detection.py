@@ -8,9 +8,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from genpd.errors import InputError
-from genpd.predictors.objects import Box
-from genpd.size import Size
+from genpd.core.objects import Box
+from genpd.core.size import Size
 
 MIN_AREA_SHARE = 0.001  # of the picture: the size at which an object counts as having appeared
 UNTRACKED, MAX_ID = 0, 2**32 - 1
@@ -71,15 +70,6 @@ class Detector(ABC):
     @abstractmethod
     def reset(self) -> None:
         """Forget the stream, before starting another."""
-
-
-def checked_image(image: np.ndarray) -> np.ndarray:
-    """Return a picture, or refuse what is not uint8 RGB (H, W, 3) of a legal size."""
-    if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] == 3):
-        found = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
-        raise InputError(f"A frame must be a uint8 RGB array (H, W, 3), not {found}.")
-    Size(image.shape[1], image.shape[0]).checked("The stream")
-    return image
 
 
 def detection_from_mask(mask: np.ndarray, label: str, score: float, track: int = UNTRACKED) -> Detection:

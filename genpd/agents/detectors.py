@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from genpd.agents.detection import Detector
-from genpd.errors import InputError
-from genpd.options import instantiate
+from genpd.core.errors import InputError
+from genpd.core.options import instantiate
 
 DETECTORS = {"yolo": "genpd.agents.yolo.Yolo", "detr": "genpd.agents.detr.Detr"}
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from genpd.agents.weights import options_of
-from genpd.errors import require_between
+from genpd.core.errors import require_between
+from genpd.core.objects import AnnouncedObject
 from genpd.predictors import Frame
 from genpd.predictors.base import choose_device
-from genpd.predictors.objects import AnnouncedObject
 from genpd.predictors.pretrained.memory import memory_advice
 from genpd.predictors.pretrained.source import is_local
 

@@ -5,8 +5,8 @@ import struct
 import zlib
 
 from genpd.agents.coding import decode_crop, decode_mask, encode_crop, encode_mask
-from genpd.errors import InputError
-from genpd.predictors.objects import AnnouncedObject
+from genpd.core.errors import InputError
+from genpd.core.objects import AnnouncedObject
 
 VERSION = 1
 MAGIC = b"g"

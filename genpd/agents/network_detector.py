@@ -6,9 +6,10 @@ from typing import Literal, Self
 import numpy as np
 import torch
 
-from genpd.agents.detection import Detection, Detector, checked_image
+from genpd.agents.detection import Detection, Detector
 from genpd.agents.tracking import PromptTracker, Tracker
-from genpd.errors import InputError, require_between
+from genpd.core.errors import InputError, require_between
+from genpd.core.frame import checked_image
 from genpd.predictors.base import choose_device
 
 MIN_INPUT_SIDE, MAX_INPUT_SIDE = 32, 2048

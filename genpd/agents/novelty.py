@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from genpd.agents.detection import MIN_AREA_SHARE, Detection, merged_mask
 from genpd.agents.settings import DEFAULT_TRIGGER, TriggerSettings
-from genpd.size import Size
+from genpd.core.size import Size
 
 DOUBT_LEFT_PER_FRAME = 0.7
 DOUBT_LEFT_AT_EDGE = 0.1  # that is where road users come in

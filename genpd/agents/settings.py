@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from genpd.agents.messages import MAX_LIFETIME_S, MAX_MESSAGE_BYTES, MIN_MESSAGE_BYTES
-from genpd.errors import require_between
-from genpd.size import MAX_FRAMES
+from genpd.core.errors import require_between
+from genpd.core.size import MAX_FRAMES
 
 MAX_BUDGET_BYTES_PER_S = 10**9
 ROAD_USERS = ("person", "bicycle", "car", "motorcycle", "bus", "truck", "dog", "horse", "sheep", "cow")

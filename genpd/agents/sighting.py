@@ -7,11 +7,12 @@ from typing import Self
 import cv2
 import numpy as np
 
-from genpd.agents.detection import MAX_ID, Detection, checked_image, detection_from_mask, merged_mask
+from genpd.agents.detection import MAX_ID, Detection, detection_from_mask, merged_mask
 from genpd.agents.motion import measure_step
-from genpd.errors import InputError
-from genpd.predictors.objects import AnnouncedObject, as_box
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.frame import checked_image
+from genpd.core.objects import AnnouncedObject, as_box
+from genpd.core.size import Size
 
 OUTWARD = np.array([-1, -1, 1, 1])
 RIM_SHARE = 1 / 512  # of the picture's longer side: takes in soft edges, and forgives a small error of position

@@ -11,8 +11,8 @@ from genpd.agents.messages import decode_message, encode_message
 from genpd.agents.novelty import Novelty
 from genpd.agents.settings import DEFAULT_TRIGGER, PAPER_TRIGGER, TriggerSettings
 from genpd.agents.sighting import Sighting
-from genpd.errors import InputError
-from genpd.predictors.objects import AnnouncedObject
+from genpd.core.errors import InputError
+from genpd.core.objects import AnnouncedObject
 
 __all__ = ["PAPER_TRIGGER", "Trigger", "TriggerSettings"]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from genpd.errors import InputError
-from genpd.files import fingerprint
+from genpd.core.errors import InputError
+from genpd.core.files import fingerprint
 from genpd.predictors.pretrained.source import Source, is_local, open_source
 
 logger = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ import torch
 from genpd.agents.detection import Detection, detection_from_mask
 from genpd.agents.network_detector import MAX_OVERLAP, NetworkDetector
 from genpd.agents.ultralytics_guard import guarded_import
-from genpd.errors import InputError
-from genpd.files import fingerprint
+from genpd.core.errors import InputError
+from genpd.core.files import fingerprint
 
 with guarded_import():
     from ultralytics.data.augment import LetterBox

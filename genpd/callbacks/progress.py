@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from genpd.progress import progress_bar
+from genpd.core.progress import progress_bar
 
 
 class Progress(Callback):

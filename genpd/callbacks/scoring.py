@@ -8,8 +8,8 @@ from lightning import Callback, LightningModule, Trainer
 from genpd.datamodules.evaluation import Trial
 from genpd.datamodules.windows import Window
 from genpd.metrics.clip import ClipMetric
-from genpd.reporting.run_folder import RunFolder
 from genpd.reporting.samples import Sample, clip_path, save_frames
+from genpd.runs.run_folder import RunFolder
 
 
 class Scoring(Callback):

@@ -15,10 +15,10 @@ from genpd.metrics.recovery import RECOVERED_S, Event, Recovery
 from genpd.metrics.screen import ScreenScore
 from genpd.modules.simulation import Step
 from genpd.reporting.filming import Film, Filming
-from genpd.reporting.run_folder import Record, RunFolder
-from genpd.stream.lockstep import Screen
-from genpd.stream.uplink.senders import CONDITIONING_FRAMES, SEGMENT_FRAMES
-from genpd.stream.uplink.trace import BIN_S
+from genpd.runs.run_folder import Record, RunFolder
+from genpd.simulation.lockstep import Screen
+from genpd.simulation.senders import CONDITIONING_FRAMES, SEGMENT_FRAMES
+from genpd.simulation.traces.trace import BIN_S
 
 MAX_TRANSMIT_MS = 1e9  # in place of infinity, on a link that never carries anything
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 
-from genpd.progress import progress_bar
-from genpd.reporting.run_folder import Record
+from genpd.core.progress import progress_bar
+from genpd.runs.run_folder import Record
 
 LOSS_POINTS = 500  # about this many in a whole run, each a mean
 

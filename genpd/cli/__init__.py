@@ -5,21 +5,15 @@ import io
 import re
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
-from genpd.cli import dashboard, evaluate, live, predict, report, simulate, train
 from genpd.cli.arguments import Parser, parse
-from genpd.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError
 
-COMMANDS = {
-    "evaluate": evaluate,
-    "simulate": simulate,
-    "train": train,
-    "predict": predict,
-    "live": live,
-    "report": report,
-    "dashboard": dashboard,
-}
+_MODULES = {found.name: import_module(f"genpd.cli.{found.name}") for found in iter_modules(__path__)}
+COMMANDS = {name: module for name, module in _MODULES.items() if hasattr(module, "run")}
 URL_WITH_SECRET = re.compile(r"(?<=rtsp://)\S*[@?=]\S*", re.IGNORECASE)  # a misplaced argument is quoted back
 
 

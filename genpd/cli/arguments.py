@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from genpd.errors import InputError
-from genpd.presets import preset_names, read_preset
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.presets import preset_names, read_preset
+from genpd.core.size import Size
 
 if TYPE_CHECKING:
     from genpd.jobs.request import Request

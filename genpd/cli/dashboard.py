@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

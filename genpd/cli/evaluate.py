@@ -3,7 +3,7 @@
 import argparse
 
 from genpd.cli.arguments import Gather, add_model, add_run_arguments, request_from, whole_number
-from genpd.presets import preset_names
+from genpd.core.presets import preset_names
 
 DEFAULT_METRICS = ["mad", "psnr", "ssim", "sharpness"]
 

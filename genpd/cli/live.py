@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from genpd.cli.arguments import whole_number
 from genpd.cli.predict import add_display_arguments, read_display_arguments
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 
 if TYPE_CHECKING:
     from genpd.live.uplink import Uplink
@@ -27,10 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
+    from genpd.core.progress import say
     from genpd.live import access
     from genpd.live.pipeline import Pipeline
     from genpd.live.server import Server
-    from genpd.progress import say
     from genpd.sources.opening import open_feed
 
     model, data, max_age_ms = read_display_arguments(arguments, "trace", scene_seconds=SCENE_SECONDS)
@@ -46,10 +46,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _uplink(arguments: argparse.Namespace) -> "Uplink":
+    from genpd.core.options import instantiate
+    from genpd.core.progress import say
     from genpd.live.uplink import TracedUplink, Uplink
-    from genpd.options import instantiate
-    from genpd.progress import say
-    from genpd.stream.uplink import TraceSettings, load_trace
+    from genpd.simulation.traces import TraceSettings, load_trace
 
     options = arguments.options.get("trace", {})
     if arguments.trace is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from genpd.cli.arguments import add_model, resolution, whole_number
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 
 if TYPE_CHECKING:
     from genpd.registry import ModelSpec
@@ -30,9 +30,9 @@ def read_display_arguments(
     arguments: argparse.Namespace, *other_prefixes: str, **data_defaults: float
 ) -> tuple["ModelSpec", "DataSettings", float]:
     """Check what `add_display_arguments` parsed. Returns the model, the `--data.*` options and `max_age_ms`."""
+    from genpd.display.display import MAX_AGE_MS
     from genpd.jobs.request import Request
     from genpd.live.comparison import MAX_DELAY_MS
-    from genpd.stream.display import MAX_AGE_MS
 
     max_age_ms = arguments.max_age_ms or MAX_AGE_MS
     for flag, value_ms in (("--delay-ms", arguments.delay_ms), ("--max-age-ms", max_age_ms)):

@@ -8,22 +8,22 @@ from typing import Any
 from genpd.callbacks.meters import PeakMemory, Stopwatch
 from genpd.callbacks.progress import Progress
 from genpd.callbacks.scoring import Scoring
+from genpd.core.errors import InputError
+from genpd.core.files import digest_of
+from genpd.core.options import instantiate
+from genpd.core.progress import say
 from genpd.datamodules.evaluation import ClipDataModule, ClipKey
 from genpd.datamodules.splits import leave_out_trained
 from genpd.datamodules.windows import check_window_size, cut_windows, require_windows, spread
-from genpd.errors import InputError
-from genpd.files import digest_of
 from genpd.jobs.launch import conclude, device_name, make_trainer, recorded_sources, shared_run
 from genpd.jobs.request import Request, require_option
 from genpd.metrics.catalogue import MetricSettings, build_metrics
 from genpd.modules.evaluation import RolloutEvaluation
-from genpd.options import instantiate
-from genpd.progress import say
 from genpd.registry import ModelSpec, find_model
 from genpd.reporting.benchmark import BASELINE, Benchmark
 from genpd.reporting.benchmark_page import print_summary, write_report
-from genpd.reporting.problems import ProblemLog, weights_of
-from genpd.reporting.run_folder import RunFolder, default_folder
+from genpd.runs.problems import ProblemLog, weights_of
+from genpd.runs.run_folder import RunFolder, default_folder
 from genpd.sources import find_footage
 
 SLOW_MODEL_CLIPS = 32

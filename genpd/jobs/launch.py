@@ -19,10 +19,10 @@ from lightning import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from genpd.errors import InputError
-from genpd.progress import say
-from genpd.reporting.problems import Problems, print_skips
-from genpd.reporting.run_folder import RunFolder
+from genpd.core.errors import InputError
+from genpd.core.progress import say
+from genpd.runs.problems import Problems, print_skips
+from genpd.runs.run_folder import RunFolder
 from genpd.sources import Skipped
 from genpd.sources.discover import SYNTHETIC
 

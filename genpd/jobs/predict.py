@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from genpd.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError
+from genpd.core.progress import progress_bar
+from genpd.core.size import Size
+from genpd.display.display import Shown
+from genpd.display.executors import Outcome, VirtualExecutor
+from genpd.display.inbox import SAME_TIME_S
 from genpd.live.comparison import Comparison, Errors, Pair
 from genpd.predictors import Predictor
-from genpd.progress import progress_bar
 from genpd.reporting.labels import LABEL_FULL_SIZE, STATE_COLOURS, TRUTH_COLOUR, Colour, labelled
-from genpd.size import Size
 from genpd.sources.drive import Drive, usual_step
 from genpd.sources.writer import write_video
-from genpd.stream.display import Shown
-from genpd.stream.executors import Outcome, VirtualExecutor
-from genpd.stream.inbox import SAME_TIME_S
 
 MAX_H264_SIDE = 16384
 PANELS = 3

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.reporting import benchmark_page, simulation_page
 from genpd.reporting.benchmark import Benchmark
-from genpd.reporting.run_folder import RunFolder, default_folder
 from genpd.reporting.simulation import Outages
+from genpd.runs.run_folder import RunFolder, default_folder
 
 
 def merge_runs(folders: Sequence[Path], out: Path | None) -> int:

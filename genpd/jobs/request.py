@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from genpd.errors import InputError
-from genpd.options import instantiate
+from genpd.core.errors import InputError
+from genpd.core.options import instantiate
+from genpd.core.presets import read_preset
+from genpd.core.size import Size
 from genpd.predictors import Predictor
-from genpd.presets import read_preset
 from genpd.registry import ModelSpec, find_model
-from genpd.size import Size
 from genpd.sources import DataSettings
 
 SLOW_SIZE, FAST_SIZE = Size(256, 160), Size(512, 320)

@@ -7,19 +7,19 @@ from typing import Any
 from genpd.agents.detectors import DETECTORS, detector_class
 from genpd.agents.inpainting import Inpainting
 from genpd.agents.trigger import PAPER_TRIGGER, TriggerSettings
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.names import unique_names
+from genpd.core.options import instantiate, resolve_options
+from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.request import Request
 from genpd.modules.simulation import Setup
-from genpd.names import unique_names
-from genpd.options import instantiate, resolve_options
 from genpd.predictors import Predictor
+from genpd.simulation.compute import COMPUTE_TABLES
+from genpd.simulation.senders import PAPER_FPS, LinkSettings
+from genpd.simulation.strategies import DEFAULT_STRATEGIES, STRATEGIES, Agents, choose_strategies
+from genpd.simulation.traces import Trace, TraceSettings, load_trace
+from genpd.simulation.traces.trace_sources import is_paper_gap
 from genpd.sources.discover import SYNTHETIC
-from genpd.stream.compute import COMPUTE_TABLES
-from genpd.stream.display import MAX_AGE_MS
-from genpd.stream.strategies import DEFAULT_STRATEGIES, STRATEGIES, Agents, choose_strategies
-from genpd.stream.uplink import Trace, TraceSettings, load_trace
-from genpd.stream.uplink.senders import PAPER_FPS, LinkSettings
-from genpd.stream.uplink.trace_sources import is_paper_gap
 
 PREFIXES = ("data", "metrics", "trace", "link", "compute", "trigger", "detector", "inpainting")
 TRUE_MASKS = "masks"

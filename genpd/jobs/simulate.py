@@ -11,30 +11,30 @@ from genpd.agents.inpainting import Inpainting
 from genpd.callbacks.meters import PeakMemory, Stopwatch
 from genpd.callbacks.progress import Progress
 from genpd.callbacks.screen_scoring import ScreenScoring
+from genpd.core.errors import InputError
+from genpd.core.files import digest_of
+from genpd.core.options import instantiate, resolve_options
+from genpd.core.progress import say
+from genpd.core.size import MAX_FRAMES
 from genpd.datamodules.simulation import Episode, EpisodeDataModule, cut_clips, plan_episodes
 from genpd.datamodules.windows import Window, require_windows, spread
-from genpd.errors import InputError
-from genpd.files import digest_of
 from genpd.jobs.evaluate import SLOW_MODEL_CLIPS
 from genpd.jobs.launch import conclude, device_name, make_trainer, recorded_sources, shared_run
 from genpd.jobs.request import Request
 from genpd.jobs.scenario import Scenario, caveats, load_traces, set_up
 from genpd.metrics.catalogue import MetricSettings, build_metrics
 from genpd.modules.simulation import PIPELINE, AgentPipeline
-from genpd.options import instantiate, resolve_options
 from genpd.predictors import Predictor
-from genpd.progress import say
 from genpd.reporting.filming import Filming, choose_samples
-from genpd.reporting.problems import ProblemLog, weights_of
-from genpd.reporting.run_folder import Record, RunFolder, default_folder
 from genpd.reporting.simulation import Outages, episode_of
 from genpd.reporting.simulation_page import print_summary, write_report
-from genpd.size import MAX_FRAMES
+from genpd.runs.problems import ProblemLog, weights_of
+from genpd.runs.run_folder import Record, RunFolder, default_folder
+from genpd.simulation.senders import PAPER_FPS, SEGMENT_FRAMES
+from genpd.simulation.traces import Trace
+from genpd.simulation.traces.trace_sources import is_paper_gap
 from genpd.sources import Skipped, find_footage
 from genpd.sources.discover import SYNTHETIC
-from genpd.stream.uplink import Trace
-from genpd.stream.uplink.senders import PAPER_FPS, SEGMENT_FRAMES
-from genpd.stream.uplink.trace_sources import is_paper_gap
 
 PLOTTED_RATES = 2000
 

@@ -9,23 +9,23 @@ from typing import Any
 import torch
 
 from genpd.callbacks.training import Checkpoints, TrainingLog
+from genpd.core.errors import InputError, PredictionError
+from genpd.core.files import digest_of
+from genpd.core.options import instantiate
+from genpd.core.progress import say
+from genpd.core.size import Size
 from genpd.datamodules.splits import split
 from genpd.datamodules.training import TrainingDataModule
 from genpd.datamodules.windows import Window, check_window_size, cut_windows, require_windows, spread
-from genpd.errors import InputError, PredictionError
-from genpd.files import digest_of
 from genpd.jobs.launch import conclude, make_trainer, recorded_sources, shared_run
 from genpd.jobs.request import SLOW_SIZE, Request
 from genpd.modules.training import PredictorTraining
 from genpd.modules.training_state import TrainingState
-from genpd.options import instantiate
 from genpd.predictors.recipe import Recipe
 from genpd.predictors.trainable import TrainablePredictor
-from genpd.progress import say
-from genpd.reporting.problems import Problems
-from genpd.reporting.run_folder import Record, RunFolder, default_folder
 from genpd.reporting.training_page import report_training
-from genpd.size import Size
+from genpd.runs.problems import Problems
+from genpd.runs.run_folder import Record, RunFolder, default_folder
 from genpd.sources import find_footage
 
 LENGTH = ("steps", "minutes")  # may grow when a run is resumed

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from genpd.display.display import PredictiveDisplay, Shown
+from genpd.display.executors import Executor, VirtualExecutor
 from genpd.metrics.pixels import mad
 from genpd.predictors import Predictor
-from genpd.stream.display import PredictiveDisplay, Shown
-from genpd.stream.executors import Executor, VirtualExecutor
 
 MAX_DELAY_MS = 4000  # frames on their way are held in memory; at 240 FPS this is also about the longest horizon
 

@@ -6,12 +6,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from genpd.display.executors import JOIN_TIMEOUT_S
 from genpd.live.comparison import Comparison, Errors
 from genpd.live.uplink import Uplink
 from genpd.live.view import View
 from genpd.predictors import Predictor
 from genpd.sources.feed import Captured, Feed
-from genpd.stream.executors import JOIN_TIMEOUT_S
 
 SCREEN_FPS = 30  # a slower feed is filled in to this rate
 SAME_RATE = 0.1

@@ -7,11 +7,12 @@ from collections import deque
 from dataclasses import replace
 from typing import Any
 
+from genpd.display.inbox import SAME_TIME_S
+from genpd.link.codecs import decode_jpeg, encode_jpeg
+from genpd.simulation.network import Link
+from genpd.simulation.senders import LinkSettings
+from genpd.simulation.traces import Trace
 from genpd.sources.feed import Captured
-from genpd.stream.inbox import SAME_TIME_S
-from genpd.stream.uplink import Link, Trace
-from genpd.stream.uplink.codecs import decode_jpeg, encode_jpeg
-from genpd.stream.uplink.senders import LinkSettings
 
 TRACE_POLL_S = 0.005
 RATE_WINDOW_S = 0.5

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from genpd.link.codecs import encode_jpeg
 from genpd.live.comparison import Errors, Pair
-from genpd.stream.uplink.codecs import encode_jpeg
 
 JPEG_QUALITY = 85
 LENGTH_BYTES = 4

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import torch
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.metrics import pixels
 from genpd.metrics.clip import ClipMetric, PeakSignalToNoise, Sharpness, StepMean
 from genpd.metrics.fvd import VideoFeatures
 from genpd.metrics.lpips import Lpips
-from genpd.size import Size
 
 
 @dataclass(frozen=True)

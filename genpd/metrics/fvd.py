@@ -10,7 +10,7 @@ from einops import rearrange
 from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.metrics.clip import ClipMetric, Frames
 
 SIDE = 224

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from genpd.agents.detection import MIN_AREA_SHARE, Detection, Detector, detection_from_mask, merged_mask, overlaps
 from genpd.agents.settings import ROAD_USERS
+from genpd.core.size import Size
 from genpd.scenes import View
-from genpd.size import Size
 
 SHOWN_ERROR_SHARE = 0.5
 SHOWN_OVERLAP = 0.3  # of two boxes' union

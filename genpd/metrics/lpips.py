@@ -11,7 +11,7 @@ from torch import Tensor
 from torchmetrics.functional.image.lpips import _LPIPS
 from torchvision.models import AlexNet_Weights
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.metrics.clip import StepMean
 from genpd.predictors import Frame
 

@@ -7,10 +7,10 @@ from typing import Any
 import cv2
 import numpy as np
 
+from genpd.display.display import Shown
+from genpd.display.inbox import SAME_TIME_S
 from genpd.metrics import pixels
 from genpd.metrics.clip import ClipMetric
-from genpd.stream.display import Shown
-from genpd.stream.inbox import SAME_TIME_S
 
 GAP_INTERVALS = 2.5  # evidence that leaps by more than this has come back from a gap
 PHANTOM_SHARE = 0.25  # an announced object with less of itself on a true road user is a phantom

@@ -10,21 +10,21 @@ from lightning import LightningModule
 from torch import Tensor
 
 from genpd.callbacks.meters import metered
+from genpd.core.progress import duration, say
 from genpd.datamodules.evaluation import Trial
 from genpd.datamodules.windows import Clip
 from genpd.metrics.pixels import mad
 from genpd.predictors import Forecast, Frame, Predictor
-from genpd.predictors.base import drawn
-from genpd.progress import duration, say
+from genpd.predictors.base import render_checked
 from genpd.registry import ModelSpec
-from genpd.reporting.problems import ProblemLog
+from genpd.runs.problems import ProblemLog
 
 
 def roll_out(predictor: Predictor, clip: Clip, seed: int) -> tuple[Forecast, list[np.ndarray]]:
     """Predict a clip's future from its past alone, as 8-bit frames that are ready to show."""
     history = clip.history(seed)
     forecast = predictor.forecast(history)
-    return forecast, [drawn(forecast, t_s, clip.size) for t_s in history.future_times_s]
+    return forecast, [render_checked(forecast, t_s, clip.size) for t_s in history.future_times_s]
 
 
 class RolloutEvaluation(LightningModule):

@@ -11,18 +11,18 @@ from genpd.agents.detectors import load_detector
 from genpd.agents.inpainting import Inpainting
 from genpd.agents.trigger import TriggerSettings
 from genpd.callbacks.meters import Figures, metered
+from genpd.core.size import Size
 from genpd.datamodules.simulation import Episode, Moment
 from genpd.metrics.judges import DetectorJudge, Judge, MaskJudge
 from genpd.predictors import Frame, History
 from genpd.registry import ModelSpec
-from genpd.reporting.problems import ProblemLog
-from genpd.size import Size
-from genpd.stream.compute import FREE, Compute
-from genpd.stream.lockstep import Lockstep, Rig, Screen
-from genpd.stream.lookout import Lookout
-from genpd.stream.strategies import Agents, Strategy
-from genpd.stream.uplink.senders import Capture, LinkSettings
-from genpd.stream.uplink.trace_sources import is_paper_gap
+from genpd.runs.problems import ProblemLog
+from genpd.simulation.compute import FREE, Compute
+from genpd.simulation.lockstep import Lockstep, Rig, Screen
+from genpd.simulation.lookout import Lookout
+from genpd.simulation.senders import Capture, LinkSettings
+from genpd.simulation.strategies import Agents, Strategy
+from genpd.simulation.traces.trace_sources import is_paper_gap
 
 PIPELINE = "The simulation"  # what a failure is filed under: strategies are compared in pairs, so all of them stop
 

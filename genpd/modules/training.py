@@ -9,9 +9,9 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
+from genpd.core.errors import PredictionError
 from genpd.datamodules.examples import Example
 from genpd.datamodules.windows import Clip
-from genpd.errors import PredictionError
 from genpd.metrics.pixels import mad
 from genpd.modules.evaluation import roll_out
 from genpd.modules.training_state import TrainingState

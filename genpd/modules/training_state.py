@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from genpd.errors import InputError
-from genpd.files import replacing
+from genpd.core.errors import InputError
+from genpd.core.files import replacing
 
 SCALARS = ("step", "seconds", "best_step", "best_mad")
 

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from genpd.errors import InputError, PredictionError
-from genpd.predictors.history import Frame, History
-from genpd.size import MAX_FRAMES, Size
+from genpd.core.errors import InputError, PredictionError
+from genpd.core.frame import Frame
+from genpd.core.signals import Signals
+from genpd.core.size import MAX_FRAMES, Size
+from genpd.predictors.history import History
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -43,12 +45,20 @@ class Forecast(ABC):
     def at(self, t_s: float) -> Frame:
         """Render time `t_s`, on the clock of the history's frames."""
 
+    def with_signals(self, signals: Signals) -> "Forecast":
+        """Return this forecast as the signals known by now would have it. A display calls it for each picture."""
+        return self
+
+    def unseen(self, t_s: float) -> np.ndarray | None:
+        """Return bool (H, W): where `at(t_s)` shows what no camera has seen. None if the model cannot tell."""
+        return None
+
     def render(self, times_s: Sequence[float]) -> Tensor:
         """Render several times as float32 (K, 3, H, W). Override where a batch is faster."""
         return torch.stack([self.at(t_s).tensor for t_s in times_s])
 
 
-def drawn(forecast: Forecast, t_s: float, size: Size) -> np.ndarray:
+def render_checked(forecast: Forecast, t_s: float, size: Size) -> np.ndarray:
     """Return a forecast's picture, checked."""
     image = forecast.at(t_s).pixels
     if image.shape != (size.height, size.width, 3) or image.dtype != np.uint8:
@@ -70,6 +80,7 @@ class Predictor(nn.Module, ABC):
         fixed_grid: Whether frames must be evenly spaced in time.
         block_frames: How many frames a fixed-grid model makes at once; a stream asks for multiples of it.
         slow: Whether a rollout takes seconds, so that runs default to few, small clips.
+        uses_signals: Whether it reads `History.signals`.
         trained_on: Identities of the drives that its weights have seen.
         provenance: Where the weights came from and how they run (revisions, offloading); filled in by loading.
     """
@@ -81,6 +92,7 @@ class Predictor(nn.Module, ABC):
     fixed_grid = False
     block_frames = 8
     slow = False
+    uses_signals = False
 
     def __init__(self) -> None:
         super().__init__()

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from genpd.errors import PredictionError
+from genpd.core.errors import PredictionError
+from genpd.core.frame import Frame, require_finite
 from genpd.predictors.base import Forecast, Predictor
-from genpd.predictors.history import Frame, History, require_finite
+from genpd.predictors.history import History
 
 
 class Rollout(NamedTuple):

@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from genpd.errors import InputError
-from genpd.files import replacing
+from genpd.core.errors import InputError
+from genpd.core.files import replacing
 from genpd.predictors.recipe import Recipe
 
 ADAPTER_NAME = "default"

@@ -1,7 +1,8 @@
 """The stale frame: what an operator sees without prediction."""
 
+from genpd.core.frame import Frame
 from genpd.predictors.base import Forecast, Predictor
-from genpd.predictors.history import Frame, History
+from genpd.predictors.history import History
 
 
 class Persistence(Predictor):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 
 
 @dataclass(frozen=True)

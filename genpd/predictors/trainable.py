@@ -9,8 +9,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from genpd.errors import InputError
-from genpd.files import replacing
+from genpd.core.errors import InputError
+from genpd.core.files import replacing
 from genpd.predictors.base import Predictor
 from genpd.predictors.recipe import Recipe
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.metrics.fvd import fvd_columns
 from genpd.reporting import verdicts
-from genpd.reporting.problems import Problems
-from genpd.reporting.run_folder import Record, RunFolder
 from genpd.reporting.tables import Row, columns_of, write_csv
-from genpd.size import Size
+from genpd.runs.problems import Problems
+from genpd.runs.run_folder import Record, RunFolder
 from genpd.sources import Skipped
 
 BASELINE = "persistence"

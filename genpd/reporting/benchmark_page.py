@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from genpd.progress import duration
+from genpd.core.progress import duration
 from genpd.reporting.benchmark import BASELINE, Benchmark, Series, clip_of
 from genpd.reporting.page import Plot, colours_of, write_page
 from genpd.reporting.paper import TABLE_I

@@ -12,13 +12,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from genpd.core.files import replacing
 from genpd.datamodules.simulation import Episode
-from genpd.files import replacing
 from genpd.metrics.recovery import RECOVERED_S
 from genpd.reporting.labels import LABEL_FONT, STATE_COLOURS, TEXT_COLOUR, TRUTH_COLOUR, labelled
 from genpd.reporting.samples import file_name
+from genpd.simulation.lockstep import Screen
 from genpd.sources.writer import video_writer
-from genpd.stream.lockstep import Screen
 
 TILE_SIDE = 384
 TILES_ACROSS = 3

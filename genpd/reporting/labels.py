@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from genpd.size import Size
+from genpd.core.size import Size
 
 Colour = tuple[int, int, int]
 

@@ -2,11 +2,12 @@
 
 import math
 
-from genpd.reporting.run_folder import Record
-from genpd.stream.compute import PAPER_DETECT_MS, PAPER_INPAINT_MS, PAPER_PREDICT_MS
-from genpd.stream.uplink import Link, load_trace
-from genpd.stream.uplink.senders import CONDITIONING_FRAMES, PAPER_FRAME_BYTES, SEGMENT_FRAMES
-from genpd.stream.uplink.trace_sources import PAPER_GAP
+from genpd.runs.run_folder import Record
+from genpd.simulation.compute import PAPER_DETECT_MS, PAPER_INPAINT_MS, PAPER_PREDICT_MS
+from genpd.simulation.network import Link
+from genpd.simulation.senders import CONDITIONING_FRAMES, PAPER_FRAME_BYTES, SEGMENT_FRAMES
+from genpd.simulation.traces import load_trace
+from genpd.simulation.traces.trace_sources import PAPER_GAP
 
 MASK_BYTES = 2 * 1024
 TABLE_1 = [

@@ -13,7 +13,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from genpd.files import replacing
+from genpd.core.files import replacing
 
 PANEL_INCHES = (5.2, 3.5)
 MAX_PANELS_ACROSS = 2

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from genpd.files import digest_of, replacing
-from genpd.size import Size
+from genpd.core.files import digest_of, replacing
+from genpd.core.size import Size
 from genpd.sources.drive import fit
 from genpd.sources.writer import write_video
 

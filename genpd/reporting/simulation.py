@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from genpd.errors import InputError
-from genpd.reporting.problems import Problems
-from genpd.reporting.run_folder import Record, RunFolder
+from genpd.core.errors import InputError
 from genpd.reporting.tables import Row, columns_of, write_csv
 from genpd.reporting.tally import BANDS, Tally, band_of
+from genpd.runs.problems import Problems
+from genpd.runs.run_folder import Record, RunFolder
 from genpd.sources import Skipped
 
 ALL = ""  # in place of a trace or a band: all of them together

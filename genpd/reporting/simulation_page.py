@@ -13,11 +13,11 @@ from genpd.metrics.pixels import PEAK
 from genpd.reporting.filming import SAMPLE_SECONDS, film_folder
 from genpd.reporting.multi_agent_paper import TABLE_1, TABLE_2, table_3
 from genpd.reporting.page import Plot, colours_of, write_page
-from genpd.reporting.run_folder import Record
 from genpd.reporting.simulation import ALL, Outages, episode_of
 from genpd.reporting.tables import Column, Row, Table
 from genpd.reporting.tally import BANDS
-from genpd.stream.uplink.trace import OUTAGE_MBPS
+from genpd.runs.run_folder import Record
+from genpd.simulation.traces.trace import OUTAGE_MBPS
 
 MAX_PLOTTED_TRACES = 8
 PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}")

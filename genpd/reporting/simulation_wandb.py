@@ -6,11 +6,11 @@ from typing import Any
 
 import wandb
 
-from genpd.reporting.run_folder import RunFolder
 from genpd.reporting.simulation import Outages, episode_of
 from genpd.reporting.simulation_page import samples_of
 from genpd.reporting.tables import Row
 from genpd.reporting.wandb_runs import log_curve, table_of, wandb_run
+from genpd.runs.run_folder import RunFolder
 
 CURVES = ("time_s", "link_mbps", "mad", "age_ms", "transmit_ms")
 MAX_CURVE_POINTS = 1000

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from genpd.files import replacing
+from genpd.core.files import replacing
 
 Row = Mapping[str, Any]
 FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")

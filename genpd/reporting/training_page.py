@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from genpd.reporting.page import BASELINE_COLOUR, Plot, write_page
-from genpd.reporting.problems import Problems
-from genpd.reporting.run_folder import Record, RunFolder
 from genpd.reporting.tables import Column, Table, write_csv
+from genpd.runs.problems import Problems
+from genpd.runs.run_folder import Record, RunFolder
 
 COLUMNS = (
     Column("Weights", "{name}", is_number=False),

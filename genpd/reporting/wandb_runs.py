@@ -7,12 +7,12 @@ from typing import Any
 
 import wandb
 
-from genpd.errors import InputError
-from genpd.files import digest_of
+from genpd.core.errors import InputError
+from genpd.core.files import digest_of
 from genpd.reporting.benchmark import Benchmark
 from genpd.reporting.benchmark_page import samples_of
-from genpd.reporting.run_folder import RunFolder
 from genpd.reporting.tables import Row, columns_of
+from genpd.runs.run_folder import RunFolder
 
 
 def project() -> str:

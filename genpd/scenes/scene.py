@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.scenes.world import World
 
 MAX_SIDE_PX = 4096

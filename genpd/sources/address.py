@@ -4,7 +4,7 @@ import re
 import sys
 from dataclasses import dataclass, field
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 
 CAMERA = re.compile(r"camera:(.+)|([0-9]{1,3}|/dev/.+)")
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/+(.*)", re.DOTALL)

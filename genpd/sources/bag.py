@@ -14,9 +14,9 @@ from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
-from genpd.errors import InputError
-from genpd.files import fingerprint
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.files import fingerprint
+from genpd.core.size import Size
 from genpd.sources.drive import Drive, to_8_bits, usual_fps
 from genpd.sources.frames import decode_image
 

@@ -11,8 +11,8 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from genpd.errors import InputError
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.sources.address import Address
 from genpd.sources.drive import fit, usual_step
 from genpd.sources.feed import Captured, Feed

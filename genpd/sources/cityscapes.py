@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.sources.drive import usual_step
 from genpd.sources.frames import FramesDrive
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from genpd.errors import InputError
-from genpd.names import unique_names
+from genpd.core.errors import InputError
+from genpd.core.names import unique_names
 from genpd.sources import cityscapes
 from genpd.sources.drive import Drive, Skipped, usual_step
 from genpd.sources.frames import IMAGE_SUFFIXES, FramesDrive, numbered_series

@@ -8,7 +8,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from genpd.size import Size
+from genpd.core.signals import Signals
+from genpd.core.size import Size
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Drive(ABC):
         times_s: Each frame's capture time, never falling.
         fps: Its usual rate.
         kind: The sort of source, such as "video".
+        journey: Shared by all cameras, and all parts, of one recording. A split never divides a journey.
+        split: `train`, `val` or `test`, where the user's folders or the data set say so.
     """
 
     kind: str
@@ -42,6 +45,13 @@ class Drive(ABC):
         self.name = name
         self.times_s = times_s
         self.fps = fps
+        self.journey = name
+        self.split: str | None = None
+
+    @property
+    def signals(self) -> Signals:
+        """What was logged beside the pictures, on the clock of `times_s`. It may read files."""
+        return Signals()
 
     @cached_property
     def identity(self) -> str:

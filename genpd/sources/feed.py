@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genpd.size import Size
+from genpd.core.size import Size
 from genpd.sources.drive import Drive
 
 

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from genpd.errors import InputError
-from genpd.files import fingerprint
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.files import fingerprint
+from genpd.core.size import Size
 from genpd.sources.drive import Drive, to_8_bits
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from genpd.errors import InputError
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.sources.address import find_address
 from genpd.sources.capture import CaptureFeed
 from genpd.sources.discover import SYNTHETIC, find_footage

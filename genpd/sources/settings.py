@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from genpd.errors import InputError
-from genpd.size import MAX_FRAMES
+from genpd.core.errors import InputError
+from genpd.core.size import MAX_FRAMES
 
 MAX_FPS = 10_000
 MAX_SCENES = 100_000

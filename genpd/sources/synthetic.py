@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from genpd.core.size import Size
 from genpd.scenes import StreetScene
-from genpd.size import Size
 from genpd.sources.drive import Drive
 
 NATIVE_SIZE = Size(512, 320)

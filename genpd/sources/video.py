@@ -7,9 +7,9 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from genpd.errors import InputError
-from genpd.files import fingerprint
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.files import fingerprint
+from genpd.core.size import Size
 from genpd.sources.drive import Drive, usual_fps
 
 VIDEO_SUFFIXES = frozenset(

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
-from genpd.files import replacing
+from genpd.core.files import replacing
 
 BT709 = 1  # FFmpeg's code for the matrix; players guess an untagged one from the frame size
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from genpd.agents.detection import Detection, detections_from_masks
-from genpd.size import Size
+from genpd.core.size import Size
 
 SIZE = Size(320, 200)
 FPS = 20

@@ -7,7 +7,7 @@ import pytest
 
 from genpd import Frame, InputError
 from genpd.agents.inpainting import Inpainting, scribble
-from genpd.predictors.objects import AnnouncedObject
+from genpd.core.objects import AnnouncedObject
 from tests.agents.tiny import TINY_OPTIONS, save_tiny_inpainter
 
 MASK = AnnouncedObject(1, "", 0.0, (0.25, 0.25, 0.5, 0.75), np.full((4, 4), 255, np.uint8))

@@ -4,7 +4,7 @@ import numpy as np
 
 from genpd import Frame
 from genpd.agents.reconditioner import Pasting
-from genpd.predictors.objects import AnnouncedObject
+from genpd.core.objects import AnnouncedObject
 
 CROP = np.random.default_rng(0).integers(1, 256, (10, 20, 3), np.uint8)
 CAR = AnnouncedObject(1, "car", 5.0, (0.1, 0.2, 0.3, 0.4), np.full((1, 1), 255, np.uint8), CROP, (0.2, 0, 0.2, 0))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from genpd import InputError
 from genpd.agents import coding
 from genpd.agents.messages import HEADER, MAX_MESSAGE_BYTES, MIN_MESSAGE_BYTES, decode_message, encode_message
-from genpd.predictors.objects import AnnouncedObject
+from genpd.core.objects import AnnouncedObject
 from tests.agents.stage import texture
 
 MASK = cv2.ellipse(np.zeros((24, 40), np.uint8), (20, 12), (18, 9), 20, 0, 360, 255, -1)

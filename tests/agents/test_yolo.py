@@ -13,7 +13,7 @@ from genpd import InputError, Trigger, load_detector
 from genpd.agents.detection import merged_mask
 from genpd.agents.messages import decode_message
 from genpd.agents.ultralytics_guard import guarded_import
-from genpd.size import Size
+from genpd.core.size import Size
 from tests.agents.tiny_yolo import SIDE, SegmentationModel, picture
 
 SIZE = Size(300, 170)  # neither the network's size nor its shape

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from genpd.callbacks.meters import Stopwatch
-from genpd.presets import read_preset
+from genpd.core.presets import read_preset
 from tests import models
 from tests.footage import distance, moving_frames, read_csv, save_frames, save_video
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from genpd.jobs.launch import make_trainer
-from genpd.reporting.run_folder import RunFolder
+from genpd.runs.run_folder import RunFolder
 from tests.footage import read_csv
 
 ROOT = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from genpd.reporting.dashboard import build_dashboard
-from genpd.stream.strategies import DEFAULT_STRATEGIES
+from genpd.simulation.strategies import DEFAULT_STRATEGIES
 from tests.agents.tiny import TINY_OPTIONS, save_tiny_inpainter
 from tests.agents.tiny_yolo import picture, save_tiny_yolo
 from tests.cli.test_runs import in_subprocess

@@ -1,8 +1,8 @@
 import numpy as np
 
 from genpd.datamodules.simulation import cut_clips, plan_episodes
+from genpd.simulation.traces import load_trace
 from genpd.sources.synthetic import SceneDrive
-from genpd.stream.uplink import load_trace
 
 
 def spans(clips):

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.datamodules.evaluation import share_of
 from genpd.datamodules.splits import GAP_S, leave_out_trained, split
 from genpd.datamodules.windows import WindowReader, cut_windows, spread
-from genpd.errors import InputError
-from genpd.size import Size
 from genpd.sources import DataSettings, Drive
 
 

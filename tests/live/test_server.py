@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 import pytest
 
+from genpd.display.display import Shown
 from genpd.live import access
 from genpd.live.comparison import Pair
 from genpd.live.server import PAGE_FILES, Server
 from genpd.live.uplink import Uplink
 from genpd.live.view import View
-from genpd.stream.display import Shown
 
 
 class Stepped:

@@ -5,8 +5,8 @@ import pytest
 
 from genpd.live import uplink
 from genpd.live.uplink import TracedUplink, Uplink
+from genpd.simulation.traces import Trace
 from genpd.sources.feed import Captured
-from genpd.stream.uplink import Trace
 from tests.footage import distance, moving_frames
 
 IMAGE = moving_frames(1)[0]

@@ -4,11 +4,11 @@ import pytest
 import torch
 from torchmetrics.functional import image as stock
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.metrics.catalogue import MetricSettings, build_metrics
 from genpd.metrics.fvd import frechet_distance, fvd_columns
 from genpd.scenes import StreetScene
-from genpd.size import Size
 from tests.footage import moving_frames
 
 FRAMES = moving_frames(8, (128, 96), px_per_frame=3)

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
+from genpd.core.objects import AnnouncedObject
+from genpd.display.display import Shown
 from genpd.metrics.judges import MaskJudge
 from genpd.metrics.recovery import Recovery
 from genpd.metrics.screen import ScreenScore
-from genpd.predictors.objects import AnnouncedObject
 from genpd.scenes import StreetScene, View
-from genpd.stream.display import Shown
 
 FPS = 20
 EMPTY = np.full((100, 100, 3), 40, np.uint8)

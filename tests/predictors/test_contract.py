@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import genpd
+from genpd.core.presets import preset_names
 from genpd.predictors import History
-from genpd.presets import preset_names
 from tests.footage import moving_frames
 
 USER_CLASS = "tests.models.Linear"

@@ -6,7 +6,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import nn
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.lora import add_adapter, load_adapter, save_adapter
 from genpd.predictors.recipe import Recipe
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.scenes import SKY_DEPTH_M, StreetScene
 
 SIZE = (256, 160)

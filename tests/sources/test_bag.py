@@ -4,7 +4,7 @@ import pytest
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.sources import DataSettings, find_footage
 from tests.footage import distance, moving_frames
 

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from genpd.errors import InputError
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.sources import capture
 from genpd.sources.address import find_address
 from genpd.sources.capture import CaptureClock, CaptureFeed

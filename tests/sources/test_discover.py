@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from genpd.errors import InputError
-from genpd.size import Size
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.sources import DataSettings, find_footage
 from genpd.sources.drive import fit
 from genpd.sources.frames import numbered_series

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.sources import Drive, feed
 from genpd.sources.address import find_address
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from av.video.reformatter import ColorRange, Colorspace
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.sources.thinning import even_runs
 from genpd.sources.video import VideoDrive
 from genpd.sources.writer import write_video

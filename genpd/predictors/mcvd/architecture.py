@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from genpd.errors import InputError
-from genpd.files import read_versioned_json, write_json
-from genpd.size import MAX_SIDE, MIN_SIDE
+from genpd.core.errors import InputError
+from genpd.core.files import read_versioned_json, write_json
+from genpd.core.size import MAX_SIDE, MIN_SIDE
 
 ARCHITECTURE_FILE = "architecture.json"
 FORMAT_VERSION = 1

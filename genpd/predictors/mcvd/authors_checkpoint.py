@@ -8,7 +8,7 @@ from pickle import UnpicklingError
 import torch
 from torch import Tensor
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.mcvd.architecture import ARCHITECTURE_FILE
 from genpd.predictors.mcvd.authors_config import ADVICE, CONFIG_FILE
 from genpd.predictors.mcvd.schedule import BETAS

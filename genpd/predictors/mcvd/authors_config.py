@@ -5,10 +5,10 @@ from typing import Any
 
 import yaml
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.presets import StrictLoader
 from genpd.predictors.mcvd.architecture import COLOURS, MAX_CHANNELS, Architecture
 from genpd.predictors.mcvd.schedule import CLEANEST_BETA, LABELS, NOISIEST_BETA
-from genpd.presets import StrictLoader
 
 CONFIG_FILE = "config.yml"
 MAX_CONFIG_BYTES = 2**20

@@ -9,7 +9,8 @@ from einops import rearrange
 from torch import Tensor
 from torch.nn import functional
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.predictors.base import quickest_dtype
 from genpd.predictors.grid import GridPredictor
 from genpd.predictors.mcvd.architecture import COLOURS, Architecture
@@ -20,7 +21,6 @@ from genpd.predictors.mcvd.samplers import AUTHORS_SAMPLERS, Sampler, SamplerNam
 from genpd.predictors.mcvd.schedule import LABELS, add_noise, noise_from_velocity, velocity_of
 from genpd.predictors.mcvd.unet import UNet
 from genpd.predictors.trainable import TrainablePredictor
-from genpd.size import Size
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from genpd.core.size import Size
 from genpd.predictors.motion.fields import resize, size_of
-from genpd.size import Size
 
 
 def roughen(clip: np.ndarray, size: Size, rng: Generator) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from genpd.size import Size
+from genpd.core.size import Size
 
 
 def size_of(image: np.ndarray) -> Size:

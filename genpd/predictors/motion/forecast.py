@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genpd.core.frame import Frame
 from genpd.predictors.base import Forecast, Predictor
-from genpd.predictors.history import Frame, History
+from genpd.predictors.history import History
 from genpd.predictors.motion.crossers import carry, find_crossers
 from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
 from genpd.predictors.persistence import HeldFrame

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from genpd.core.size import Size
 from genpd.predictors.motion.fields import resize, size_of
-from genpd.size import Size
 
 WORKING_PIXELS = 256 * 160
 SIDE_MULTIPLE, MIN_WORKING_SIDE, MAX_WORKING_SIDE = 32, 64, 640

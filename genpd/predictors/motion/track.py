@@ -9,7 +9,8 @@ from statistics import median_low
 import cv2
 import numpy as np
 
-from genpd.predictors.history import Frame, History
+from genpd.core.frame import Frame
+from genpd.predictors.history import History
 from genpd.predictors.motion.measure import Pair, measure_pair
 from genpd.predictors.motion.thumbnail import Thumbnail, make_thumbnail
 

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from genpd.errors import require_between
-from genpd.files import fingerprint
+from genpd.core.errors import require_between
+from genpd.core.files import fingerprint
+from genpd.core.frame import Frame, require_finite
 from genpd.predictors.base import quickest_dtype
-from genpd.predictors.history import Frame, require_finite
 from genpd.predictors.motion.augment import mistime, roughen
 from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.cues import gather_cues, past_of

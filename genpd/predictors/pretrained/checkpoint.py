@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.pretrained.memory import describe_fit, require_room
 from genpd.predictors.pretrained.source import Source
 

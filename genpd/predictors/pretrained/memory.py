@@ -8,7 +8,7 @@ import psutil
 import torch
 from torch import nn
 
-from genpd.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError
 
 GIB = 2**30
 ACTIVATION_BYTES = 3 * GIB  # an allowance for one rollout at 512x320

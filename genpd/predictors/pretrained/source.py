@@ -14,8 +14,8 @@ import huggingface_hub as hub
 from huggingface_hub import constants, errors
 from safetensors import SafetensorError, safe_open
 
-from genpd.errors import InputError
-from genpd.files import digest_of
+from genpd.core.errors import InputError
+from genpd.core.files import digest_of
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<file>.+\.safetensors))?")
 HUB_TIMEOUT_S = 10

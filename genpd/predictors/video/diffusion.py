@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.size import Size
 from genpd.predictors.grid import GridPredictor, Rollout
 from genpd.predictors.pretrained.memory import memory_advice
 from genpd.predictors.video.resident import MEMORY_ADVICE, ResidentModel, require_range
-from genpd.size import Size
 
 MAX_STEPS = 1000
 TRAINING_ADVICE = "Use a smaller --resolution or --train.batch_size, or --train.gradient_checkpointing true."

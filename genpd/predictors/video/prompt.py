@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from genpd.errors import InputError
-from genpd.files import cache_folder, digest_of, replacing
+from genpd.core.errors import InputError
+from genpd.core.files import cache_folder, digest_of, replacing
 from genpd.predictors.pretrained.checkpoint import Checkpoint
 from genpd.predictors.pretrained.memory import fits, resident_bytes
 

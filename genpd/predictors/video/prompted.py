@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.pretrained.checkpoint import Checkpoint, Part
 from genpd.predictors.trainable import Regression
 from genpd.predictors.video.diffusion import Condition, VideoDiffusion, repeated

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.pretrained.checkpoint import TEXT_PARTS, Checkpoint, Part
 from genpd.predictors.pretrained.memory import fits, memory_advice, resident_bytes
 from genpd.predictors.pretrained.source import is_local, open_source

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.pretrained.checkpoint import Part
 from genpd.predictors.video.attention import ImageMemory
 from genpd.predictors.video.clip import clip_input, squashed

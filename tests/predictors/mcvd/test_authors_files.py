@@ -2,7 +2,7 @@ import pytest
 import torch
 import yaml
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.mcvd import Mcvd
 from genpd.predictors.mcvd.authors_config import read_architecture
 from tests.predictors.mcvd.tiny import tiny_config

@@ -3,10 +3,10 @@ import pytest
 import torch
 
 import genpd
-from genpd.errors import InputError
+from genpd.core.errors import InputError
+from genpd.core.size import Size
+from genpd.display.executors import VirtualExecutor
 from genpd.predictors.mcvd import Mcvd
-from genpd.size import Size
-from genpd.stream.executors import VirtualExecutor
 from tests.predictors.mcvd.tiny import save_tiny_checkpoint
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from genpd import load_predictor
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.mcvd.schedule import SIGNAL
 from genpd.predictors.recipe import Recipe
 from genpd.registry import find_model

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from genpd.errors import InputError
+from genpd.core.errors import InputError
 from genpd.predictors.mcvd import Architecture, Mcvd
 from genpd.predictors.mcvd.norms import Condition, group_count
 from genpd.predictors.mcvd.unet import UNet

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
+from genpd.core.size import Size
 from genpd.predictors import History
 from genpd.predictors.motion import examples
 from genpd.predictors.motion.augment import mistime, roughen
@@ -14,7 +15,6 @@ from genpd.predictors.motion.muon import Muon
 from genpd.predictors.motion.track import find_track
 from genpd.predictors.motion.warpnet import WarpNet
 from genpd.predictors.recipe import Recipe
-from genpd.size import Size
 from tests.footage import distance, moving_frames
 from tests.predictors.motion.test_warpnet import street
 

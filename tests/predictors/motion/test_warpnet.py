@@ -46,7 +46,7 @@ def test_training_draws_what_the_display_draws(warpnet):
 def test_weights_that_give_nan_raise_instead_of_drawing():
     broken = genpd.load_predictor("warpnet", device="cpu")
     broken.network.planner[1].bias.fill_(torch.nan)
-    with pytest.raises(genpd.errors.PredictionError, match="NaN"):
+    with pytest.raises(genpd.core.errors.PredictionError, match="NaN"):
         broken.predict(street(3)[None, :9])
 
 

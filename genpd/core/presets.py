@@ -1,0 +1,54 @@
+"""Finding and reading YAML presets, genpd's own and users'."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from genpd.core.errors import InputError
+
+MAX_PRESET_BYTES = 1 << 20
+
+
+class StrictLoader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} stands twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def preset_names(kind: str) -> list[str]:
+    """List the presets of a kind: `model`, `data` or `experiment`."""
+    entries = (files("genpd.configs") / kind).iterdir()
+    return sorted(entry.name.removesuffix(".yaml") for entry in entries if entry.name.endswith(".yaml"))
+
+
+def is_preset(kind: str, name: str) -> bool:
+    """Whether `name` is a built-in preset, or is spelled like a YAML file."""
+    return name in preset_names(kind) or name.lower().endswith((".yaml", ".yml"))
+
+
+def read_preset(kind: str, name: str) -> dict[str, Any]:
+    """Read a built-in preset by its name, or a YAML file by its path."""
+    if not is_preset(kind, name):
+        raise InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(preset_names(kind))}, or give a YAML file.")
+    source = files("genpd.configs") / kind / f"{name}.yaml" if name in preset_names(kind) else Path(name).expanduser()
+    try:
+        with source.open("rb") as stream:
+            text = stream.read(MAX_PRESET_BYTES + 1)
+        if len(text) > MAX_PRESET_BYTES:
+            raise InputError(f"{name} is over 1 MiB, too large for a preset. Check the path.")
+        content = yaml.load(text, StrictLoader)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{name} is not valid YAML. Correct it and save it as UTF-8.\n{error}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{name} must hold `key: value` lines, as the built-in {kind} presets do.")
+    return content

@@ -1,0 +1,1 @@
+"""`PredictiveDisplay`: from late frames to the picture of now, with a true label."""

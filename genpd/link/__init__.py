@@ -1,0 +1,1 @@
+"""What crosses the link: codec, messages, rate control and clock exchange. No I/O and no torch."""

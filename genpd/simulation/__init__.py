@@ -1,0 +1,1 @@
+"""The two ends on a modelled network, in virtual time."""

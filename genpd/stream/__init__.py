@@ -1,1 +1,0 @@
-"""The display's state machine, and the link, codecs and clock that simulate its surroundings."""

@@ -1,0 +1,1 @@
+"""`Vehicle` and `Operator`: the two ends of a link, and their sockets."""

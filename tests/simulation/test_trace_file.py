@@ -1,0 +1,149 @@
+import re
+
+import numpy as np
+import pytest
+
+from genpd.core.errors import InputError
+from genpd.simulation.traces import TraceSettings, load_trace, trace_file
+from tests.footage import read_csv
+
+RATES_MBPS = [1.5, 0, 1200.25]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(content, **settings):
+        path = tmp_path / "drive.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_trace(str(path), TraceSettings(**settings))
+
+    return write_and_load
+
+
+def table(header, times, rates=RATES_MBPS, separator=","):
+    return "\n".join([header, *(f"{time}{separator}{rate}" for time, rate in zip(times, rates, strict=True))])
+
+
+CLEAN = table("time_s,uplink_mbps", [7, 7.5, 8])
+SPELLINGS = {
+    "clean": CLEAN,
+    "excel": "\ufeff" + CLEAN.replace("\n", "\r\n") + "\r\n,\r\n",
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title rows": "Drive test, Zürich\nExported,2024\n\n" + CLEAN.replace("\n7.5", "\n\n7.5"),
+    "decimal commas": "Time (s);Upload (Mbit/s)\n7;1,5\n7,5;0\n8;1.200,25",
+    "quoted decimal commas": 'time_s,mbps\n7,"1,5"\n"7,5",0\n8,"1200,25"',
+    "grouped digits": table("TIME_MS,UL KBPS", [7000, 7500, 8000], ['"1,500.0"', 0, '"1,200,250"']),
+    "aligned": "# time_s   tput_mbps\n  7    1.5\n  7.5  0\n  8    1200.25\n",
+    "bytes": table("elapsedMs,tx (kB/s)", [0, 500, 1000], [187.5, 0, 150031.25]),
+    "newest first": table("time_s,uplink_mbps", [8, 7.5, 7], RATES_MBPS[::-1]),
+    "unix ms": table("timestamp,throughput_mbps", [1700000000000, 1700000000500, 1700000001000]),
+    "iso": table("time,mbps", ["2024-03-04T23:59:59.5Z", "2024-03-05T01:00:00+01:00", "2024-03-05T00:00:00.5Z"]),
+    "day first": table("time,mbps", ["13.03.2024 23:59:59.5", "14.03.2024 00:00:00", "14.03.2024 00:00:00.5"]),
+    "one doubtful day": table("time,mbps", ["1/2/24 11:59:59.5 AM", "1/2/24 12:00:00 PM", "1/2/24 12:00:00.5 PM"]),
+    "past midnight": table("time,mbps", ["23:59:59.5", "00:00:00", "00:00:00.5"]),
+    "sparse": "time_s,dl_mbps,ul_mbps\n7,90,1.5\n7.1,80,\n7.2,70,-\n7.5,,0\n8,60,1200.25",
+    "repeated times": table("time_s,mbps", [7, 7, 7.5, 8], [1, 2, 0, 1200.25]),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_every_spelling_gives_the_same_trace(load, name):
+    trace = load(SPELLINGS[name])
+    assert trace.rates_mbps.tolist() == pytest.approx(RATES_MBPS)
+    assert trace.steps_s.tolist() == pytest.approx([0.5] * 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "options"),
+    [
+        (table("time,mbps", [7, 7.5, 8]), "--trace.time_unit", {"time_unit": "s"}),
+        (table("time_s,throughput", [7, 7.5, 8]), "--trace.rate_unit", {"rate_unit": "Mbps"}),
+        (table("time_s,rate mb/s", [7, 7.5, 8]), "bits or bytes", {"rate_unit": "Mbit/s"}),
+        (table("time_s,a_mbps,b_mbps", ["7,1", "7.5,1", "8,1"]), "'a_mbps', 'b_mbps'", {"rate_column": "B Mbps"}),
+        (table("time_s,download_mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
+        ("time_ms;kbps\n0;1.500\n500;0\n1000;1.200.250", "Line 2: '1.500'", {"decimal": "comma"}),
+        (
+            CLEAN.partition("\n")[2],
+            "--trace.time_column",
+            {"time_column": "1", "rate_column": "2", "time_unit": "s", "rate_unit": "Mbps"},
+        ),
+    ],
+)
+def test_what_is_ambiguous_is_refused_until_an_option_settles_it(load, content, cause, options):
+    with pytest.raises(InputError, match=re.escape(cause)):
+        load(content)
+    assert load(content, **options).rates_mbps.tolist() == pytest.approx(RATES_MBPS)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        (b"PK\x03\x04" + bytes(range(256)), "not text"),
+        ("version https://git-lfs.github.com/spec/v1\r\noid sha256:0\r\n", "Git LFS"),
+        ("time_s,mbps\n0,4", "only one time"),
+        (CLEAN + "\nTotal,1201.75", "Line 5: 'Total'"),
+        (CLEAN + "\n9,-1", "Line 5: '-1'"),
+        (CLEAN + "\n9,inf", "Line 5: 'inf'"),
+        (CLEAN + "\n0,1", "Line 5: '0' under 'time_s' is earlier"),
+        (CLEAN + "\n1e9,1", "366 days"),
+        ("time_s,mbps\n0,1,5\n1,2,5", "semicolons"),
+        (table("time,mbps", ["04/03/2024 23:59:59", "05/03/2024 00:00:00"], [1, 1]), "day or the month"),
+        (table("time,mbps", ["2024-03-04 12:58"] * 2, [1, 1]), "hours, minutes and seconds"),
+        ("4\n0\n12\n", "not a Mahimahi"),
+    ],
+)
+def test_a_bad_file_is_refused_by_its_cause(load, content, cause):
+    with pytest.raises(InputError, match=f"drive.csv: .*{re.escape(cause)}"):
+        load(content)
+
+
+def test_a_file_past_the_limit_is_refused(load, monkeypatch):
+    monkeypatch.setattr(trace_file, "MAX_FILE_MIB", 0)
+    with pytest.raises(InputError, match="over the limit"):
+        load(CLEAN)
+
+
+def test_mahimahi_packets_leave_at_their_milliseconds_and_loop(load):
+    trace = load("10\n10\n40\n100\n")
+    finishes_s = [trace.finish_s(0, packets * 1500) for packets in (2, 3, 4, 6)]
+    assert finishes_s == pytest.approx([0.01, 0.04, 0.1, 0.11])
+    assert trace.capacity_bytes(0.041, 0.099) == pytest.approx(0)
+
+
+@pytest.mark.parametrize(("holes", "duration_s", "mbits"), [("cut", 20, 160), ("hold", 50, 400), ("outage", 50, 160)])
+def test_a_hole_in_an_even_log_is_what_the_user_says(load, holes, duration_s, mbits):
+    trace = load(table("time_s,mbps", [*range(10), *range(40, 50)], [8] * 20), holes=holes)
+    assert (trace.duration_s, trace.capacity_bytes(0, duration_s) / 125_000) == (duration_s, mbits)
+    assert ("30.0 s without samples" in " ".join(trace.notes)) == (holes == "cut")
+
+
+def test_uneven_steps_written_by_hand_are_no_holes(load):
+    assert load(table("time_s,mbps", [0, 30, 30.5, 31, 60], [9, 0, 1, 9, 9])).mean_mbps(28, 29) == pytest.approx(9)
+
+
+def test_idle_ends_and_constant_outage_are_pointed_out(load):
+    content = table("time_s,mbps", range(7), [0, 0, 3, 0, 2, 0.01, 0])
+    assert [("--trace.trim" in note, "outage throughout" in note) for note in load(content).notes] == [
+        (True, False),
+        (False, True),
+    ]
+    assert load(content, trim=True).rates_mbps.tolist() == [3, 0, 2]
+
+
+def test_the_generated_trace_never_changes_and_visits_every_band():
+    trace = load_trace("fading_5g")
+    assert trace.identity == load_trace("fading_5g").identity
+    assert np.histogram(trace.rates_mbps, [0, 1e-6, 0.05, 0.3, 1, 5, 1000])[0].min() > 50
+
+
+def test_real_traces_match_their_manifest(test_data):
+    for row in read_csv(test_data / "traces" / "manifest.csv"):
+        path = str(test_data / "traces" / row["file"])
+        if float(row["duration_s"]) < 1:
+            with pytest.raises(InputError, match="only one time"):
+                load_trace(path)
+            continue
+        trace = load_trace(path)
+        assert trace.mean_mbps(0, trace.duration_s) == pytest.approx(float(row["mean_mbps"]), rel=0.05), path
+        assert trace.outage_share == pytest.approx(float(row["share_at_or_below_5mbps"]), abs=0.02), path
