@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.fields import warp
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
 from genpd.predictors.motion.track import Track
@@ -34,14 +33,14 @@ class FlowForecast(MotionForecast):
         self.velocity = velocity
         self.cells = track.thumbnail(0).cells / 255
 
-    def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
+    def strokes(self, steps: Sequence[float]) -> Iterator[tuple[np.ndarray, ...]]:
         for ahead in steps:
             flow = np.zeros_like(self.velocity)
             for step in range(math.ceil(ahead)):
                 flow += warp(self.velocity, flow) * (min(1.0, ahead - step) * SPEED_KEPT_PER_STEP ** (step + 1))
             distance = np.abs(flow).sum(axis=-1, keepdims=True)
             fade = MAX_FADE * distance / (distance + HALF_FADE_CELLS)
-            yield draw(self.origin.pixels, flow, 1 - fade, fade * warp(self.cells, flow))
+            yield flow, 1 - fade, fade * warp(self.cells, flow)
 
 
 def _velocity(track: Track) -> np.ndarray:

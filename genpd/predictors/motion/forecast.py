@@ -1,8 +1,9 @@
 """What the motion predictors share: when to hold the picture, and how a time becomes a number of steps."""
 
+import copy
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -12,12 +13,16 @@ from torch import Tensor
 from genpd.core.frame import Frame
 from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import History
+from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.crossers import carry, find_crossers
 from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
 from genpd.predictors.persistence import HeldFrame
 
 # Motion is followed at full speed for this many steps, then eases to a halt over so many more.
 FULL_SPEED_STEPS, EASING_STEPS = 8.0, 8.0
+
+#: Maps the scenery's backward flow, float32 (h, w, 2) in cells, and the time that it is for, to the flow to draw.
+Correction = Callable[[np.ndarray, float], np.ndarray]
 
 
 class MotionPredictor(Predictor):
@@ -32,9 +37,9 @@ class MotionPredictor(Predictor):
 
     def forecast(self, history: History) -> Forecast:
         track = find_track(history)
-        if track is None or track.is_still:
-            return HeldFrame(history.frames[-1], is_blind=track is None)
-        return self.extrapolate(track)
+        if track is None:
+            return HeldFrame(history.frames[-1], is_blind=True)
+        return StillForecast(track) if track.is_still else self.extrapolate(track)
 
 
 class MotionForecast(Forecast):
@@ -46,10 +51,17 @@ class MotionForecast(Forecast):
         self.origin = track.frames[0]
         self.step_s = track.step_s
         self.crossers = find_crossers(track)
+        self.correction: Correction | None = None
 
     @abstractmethod
-    def draw(self, steps: Sequence[float]) -> Iterable[np.ndarray]:
-        """Yield the uint8 picture (H, W, 3) that lies each number of steps ahead."""
+    def strokes(self, steps: Sequence[float]) -> Iterable[tuple[np.ndarray, ...]]:
+        """Yield the flow, strength and wash of the picture that lies each number of steps ahead."""
+
+    def corrected(self, correction: Correction) -> Forecast:
+        """Return this forecast with `correction` applied to the scenery's flow, in place of any earlier one."""
+        forecast = copy.copy(self)
+        forecast.correction = correction
+        return forecast
 
     def at(self, t_s: float) -> Frame:
         (pixels,) = self._pictures([t_s])
@@ -65,7 +77,8 @@ class MotionForecast(Forecast):
 
     def _pictures(self, times_s: Sequence[float]) -> Iterator[np.ndarray]:
         steps = [self._steps_to(t_s) for t_s in times_s]
-        for ahead, picture in zip(steps, self.draw(steps), strict=True):
+        for t_s, ahead, (flow, *tones) in zip(times_s, steps, self.strokes(steps), strict=True):
+            picture = draw(self.origin.pixels, self.correction(flow, t_s) if self.correction else flow, *tones)
             for crosser in self.crossers:
                 carry(picture, self.origin.pixels, crosser, ahead)
             yield picture
@@ -75,3 +88,15 @@ class MotionForecast(Forecast):
         if steps <= FULL_SPEED_STEPS:
             return steps
         return FULL_SPEED_STEPS + EASING_STEPS * math.tanh((steps - FULL_SPEED_STEPS) / EASING_STEPS)
+
+
+class StillForecast(MotionForecast):
+    """A scene in which nothing moves, unless a correction moves it."""
+
+    def __init__(self, track: Track) -> None:
+        super().__init__(track)
+        self.cells = track.thumbnail(0).cells
+
+    def strokes(self, steps: Sequence[float]) -> Iterator[tuple[np.ndarray, ...]]:
+        for _ in steps:
+            yield np.zeros_like(self.cells[..., :2]), np.ones_like(self.cells[..., :1]), np.zeros_like(self.cells)

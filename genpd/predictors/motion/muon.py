@@ -22,6 +22,8 @@ class Muon(torch.optim.Optimizer):
         (group,) = self.param_groups
         with torch.no_grad():
             for weight in group["params"]:
+                if weight.grad is None:
+                    continue
                 is_matrix = min(len(weight), weight[0].numel()) >= MIN_RANK
                 update = (_muon_update if is_matrix else _adam_update)(weight.grad, self.state[weight])
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])

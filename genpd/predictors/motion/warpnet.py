@@ -14,7 +14,6 @@ from genpd.core.files import fingerprint
 from genpd.core.frame import Frame, require_finite
 from genpd.predictors.base import quickest_dtype
 from genpd.predictors.motion.augment import mistime, roughen
-from genpd.predictors.motion.canvas import draw
 from genpd.predictors.motion.cues import gather_cues, past_of
 from genpd.predictors.motion.examples import choose_moments, make_example
 from genpd.predictors.motion.fields import resize, size_of
@@ -97,11 +96,10 @@ class WarpForecast(MotionForecast):
         self.fading = fading
         self.plan = plan
 
-    def draw(self, steps: Sequence[float]) -> Iterator[np.ndarray]:
+    def strokes(self, steps: Sequence[float]) -> Iterator[tuple[np.ndarray, ...]]:
         for some in self.plan.scales.new_tensor([steps]).split(FRAMES_PER_PASS, dim=1):
             with lone_inference(some.device):
                 strokes = self.network.paint(self.plan, some, self.fading)
             require_finite(sum(float(stroke.sum()) for stroke in strokes))
             arrays = (stroke.permute(0, 2, 3, 1).contiguous().cpu().numpy() for stroke in strokes)
-            for flow, strength, wash in zip(*arrays, strict=True):
-                yield draw(self.origin.pixels, flow, strength, wash)
+            yield from zip(*arrays, strict=True)
