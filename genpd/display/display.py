@@ -4,9 +4,9 @@ import logging
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,12 +15,14 @@ from genpd.agents.reconditioner import Pasting, Reconditioner
 from genpd.core.errors import InputError
 from genpd.core.frame import checked_time
 from genpd.core.objects import AnnouncedObject
+from genpd.core.signals import SignalLog, Signals
 from genpd.core.size import MAX_FRAMES
 from genpd.display.executors import Executor, Outcome, ThreadExecutor
 from genpd.display.fixed_grid import GridForecaster
 from genpd.display.free_time import FreeTimeForecaster
 from genpd.display.inbox import SAME_TIME_S, Inbox, checked_frame
 from genpd.display.outlook import Evidence, Forecaster, Outlook
+from genpd.display.shown import Shown
 from genpd.predictors import Frame, Predictor
 from genpd.predictors.base import render_checked
 
@@ -29,27 +31,6 @@ logger = logging.getLogger(__name__)
 MAX_AGE_MS = 1000.0
 DEFAULT_CONTEXT = 9  # for a predictor that takes any number of frames
 MIN_HANG_S = 1.0
-
-State = Literal["live", "predicted", "stale"]
-
-
-@dataclass(frozen=True)
-class Shown:
-    """One picture for the operator.
-
-    Attributes:
-        image: uint8 RGB (H, W, 3), the caller's to keep and draw on; None before the first frame.
-        age_s: How old the newest real frame behind it is.
-        state: `live` for a real frame under one interval old, `predicted` for an estimate of now, else `stale`.
-        fault: What is wrong with the predictor or the clocks, if anything.
-        objects: The announced objects that it shows.
-    """
-
-    image: np.ndarray | None
-    age_s: float
-    state: State
-    fault: str | None = None
-    objects: Sequence[AnnouncedObject] = ()
 
 
 class PredictiveDisplay:
@@ -93,6 +74,8 @@ class PredictiveDisplay:
         self._executor = executor or ThreadExecutor()
         self._lock = threading.RLock()
         self._inbox = Inbox(context)
+        self._signals = SignalLog()
+        self._is_delay_known = True
         self._outlook: Outlook | None = None
         self._fault: str | None = None
         self.last_error: BaseException | None = None
@@ -112,10 +95,11 @@ class PredictiveDisplay:
         """Stop predicting."""
         self._executor.close()
 
-    def push(self, frame: np.ndarray, captured_at: float) -> None:
+    def push(self, frame: np.ndarray, captured_at: float, is_delay_known: bool = True) -> None:
         """Hand over a uint8 RGB frame (H, W, 3), captured at `captured_at` seconds on the clock of `render`."""
         received = checked_frame(frame, captured_at)
         with self._lock:
+            self._is_delay_known = is_delay_known
             if self._is_ahead and received.time_s <= self._rendered_s + self.interval_s:
                 # One wrong timestamp, or a clock that stepped back, must not make every later frame look late.
                 self._inbox.forget_after(self._rendered_s + self.interval_s)
@@ -125,6 +109,11 @@ class PredictiveDisplay:
                 if received.size not in sizes:
                     self._outlook = None
                 self._note_news()
+
+    def push_signals(self, t_s: float, **values: float | None) -> None:
+        """Hand over what the vehicle measured, or the operator did, at `t_s` on the clock of `push`."""
+        with self._lock:
+            self._signals.push(t_s, values)
 
     def announce(self, message: bytes) -> None:
         """Hand over a trigger's message."""
@@ -146,7 +135,17 @@ class PredictiveDisplay:
 
     def render(self, now: float) -> Shown:
         """Return the picture for time `now`. It never waits for the predictor."""
-        now = checked_time(now)
+        shown = self._render(checked_time(now))
+        if not self._inbox.frames:
+            return shown
+        real = self._inbox.frames[-1]
+        return replace(shown, real=real.pixels, real_age_s=now - real.time_s, is_delay_known=self._is_delay_known)
+
+    def _signals_until(self, t_s: float) -> Signals:
+        with self._lock:
+            return self._signals.until(t_s)
+
+    def _render(self, now: float) -> Shown:
         with self._lock:
             if not self._inbox.frames:
                 return Shown(None, math.inf, "stale")
@@ -157,7 +156,7 @@ class PredictiveDisplay:
         if age_s < -self.interval_s:
             fault = f"The newest frame is dated {-age_s:.3f} s after now. Use one clock for push and render."
             return Shown(newest.pixels.copy(), age_s, "stale", fault)
-        is_live = age_s < self.interval_s - SAME_TIME_S
+        is_live = self._is_delay_known and age_s < self.interval_s - SAME_TIME_S
         if outlook and not is_live and not fault and outlook.until_s > newest.time_s:
             try:
                 return self._predicted(outlook, newest, objects, now)
@@ -170,13 +169,17 @@ class PredictiveDisplay:
     def _predicted(self, outlook: Outlook, newest: Frame, objects: list[AnnouncedObject], now: float) -> Shown:
         until_s = min(outlook.until_s, outlook.evidence_s + self.max_age_s)
         is_current = now <= until_s + SAME_TIME_S
-        image = render_checked(outlook.forecast, min(now, until_s), newest.size).copy()
+        forecast = outlook.forecast.with_signals(self._signals_until(now))
+        image = render_checked(forecast, min(now, until_s), newest.size).copy()
         absorbed = {announced.id for announced in outlook.absorbed}
         layers = [announced for announced in (*objects, *outlook.painted) if announced.id not in absorbed]
         if is_current and self.predictor and self.predictor.fixed_grid:
             layers = []  # they reach the screen through the repaired context
         shown = [*outlook.absorbed, *_draw_layers(image, layers, now)]
-        return Shown(image, now - outlook.evidence_s, "predicted" if is_current else "stale", None, shown)
+        unseen = partial(forecast.unseen, min(now, until_s))
+        return Shown(
+            image, now - outlook.evidence_s, "predicted" if is_current else "stale", None, shown, find_unseen=unseen
+        )
 
     def _hang(self) -> str | None:
         busy_s = 0 if self._busy_since_s is None else self._executor.now_s() - self._busy_since_s
@@ -200,7 +203,9 @@ class PredictiveDisplay:
             self._has_news, self._busy_since_s = False, self._executor.now_s()
             objects = self._inbox.objects_after(frames[-1].time_s)
             needed_s = max(self._rendered_s, frames[-1].time_s) + self._last_job_s + self.interval_s
-            self._executor.start(partial(self._predict, Evidence(frames, objects, needed_s)))
+            self._executor.start(
+                partial(self._predict, Evidence(frames, objects, needed_s, self._signals.until(frames[-1].time_s)))
+            )
 
     def _predict(self, evidence: Evidence) -> Outcome:
         """The background job. It touches nothing that the other threads use."""

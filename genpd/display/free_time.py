@@ -29,7 +29,9 @@ class FreeTimeForecaster:
     def advance(self, evidence: Evidence) -> Outlook:
         last = evidence.frames[-1]
         horizon = math.ceil(self.reach_s * self.fps)
-        history = History(evidence.frames, self.fps, horizon, self.seed, evidence.objects, self._cache)
+        history = History(
+            evidence.frames, self.fps, horizon, self.seed, evidence.objects, self._cache, evidence.signals
+        )
         forecast = self.predictor.forecast(history)
         if forecast.is_blind:
             return Outlook(forecast, last.time_s, until_s=last.time_s)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from genpd.core.objects import AnnouncedObject
+from genpd.core.signals import Signals
 from genpd.predictors import Forecast, Frame
 
 
@@ -21,6 +22,7 @@ class Evidence:
     frames: Sequence[Frame]
     objects: Sequence[AnnouncedObject]
     needed_s: float
+    signals: Signals
 
 
 @dataclass(frozen=True)
