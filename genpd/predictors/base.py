@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -100,6 +100,11 @@ class Predictor(nn.Module, ABC):
         self.is_loaded = False
         self.trained_on: frozenset[str] = frozenset()
         self.provenance: dict[str, str] = {}
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Keep `device` true under `to`, `cuda` and `cpu`, also for a predictor that has no parameters."""
+        self.device = fn(torch.empty(0, device=self.device)).device
+        return super()._apply(fn, recurse)
 
     @abstractmethod
     def forecast(self, history: History) -> Forecast:
