@@ -40,6 +40,10 @@ class Event:
         """Return its recovery time on a screen. If it was never shown, that is all its time in view."""
         return self.shown_s.get(screen, self.last_seen_s + interval_s) - self.start_s
 
+    def shown_after_s(self, screen: Hashable) -> float | None:
+        """Return its recovery time on a screen; None if it was never shown there."""
+        return self.shown_s[screen] - self.start_s if screen in self.shown_s else None
+
     def is_recovered(self, screen: Hashable) -> bool:
         return self.shown_s.get(screen, np.inf) - self.start_s <= RECOVERED_S + ROUNDING_S
 
