@@ -1,7 +1,7 @@
 """ROS 1 bags, ROS 2 databases and MCAP files, with no ROS installed."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,9 +67,11 @@ class BagDrive(Drive):
         times_s = (captured_ns[self._order] - captured_ns[self._order[:1]]) / 1e9
         super().__init__(name, times_s, usual_fps(times_s))
 
+    def files(self, indices: Iterable[int]) -> list[Path]:
+        return sorted([*self.path.glob("*.db3*"), *self.path.glob("*.mcap*")]) if self.path.is_dir() else [self.path]
+
     def content_id(self) -> str:
-        files = sorted([*self.path.glob("*.db3*"), *self.path.glob("*.mcap*")]) if self.path.is_dir() else [self.path]
-        return f"{fingerprint(files)}:{self.topic}"
+        return f"{fingerprint(self.files(()))}:{self.topic}"
 
     def frame(self, index: int) -> np.ndarray:
         wanted = int(self._order[index])

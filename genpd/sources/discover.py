@@ -1,9 +1,7 @@
 """Recognising the layout of whatever `--data` names."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,47 +9,41 @@ from genpd.core.errors import InputError
 from genpd.core.names import unique_names
 from genpd.sources import cityscapes
 from genpd.sources.drive import Drive, Skipped, usual_step
+from genpd.sources.footage import Footage
 from genpd.sources.frames import IMAGE_SUFFIXES, FramesDrive, numbered_series
+from genpd.sources.journeys import assign_journeys
 from genpd.sources.settings import DataSettings
+from genpd.sources.splits import SPLITS, choose_split, split_of
 from genpd.sources.synthetic import SceneDrive
 from genpd.sources.video import VIDEO_SUFFIXES, VideoDrive
+from genpd.sources.walk import walk
 
 SYNTHETIC = "synthetic"
 BAG_SUFFIXES = frozenset({".bag", ".db3", ".mcap"})
-MILE_MAPS = frozenset({"birdview", "routemap"})  # beside the camera's `image`, and numbered like it
-CITYSCAPES_EXTRAS = ("gtfine", "gtcoarse", "disparity", "rightimg8bit", "timestamp", "vehicle")
-GENPD_OUTPUT = frozenset({"run.json", "model.json"})
-
-
-@dataclass
-class Footage:
-    """The drives that were found, and what was passed over."""
-
-    drives: list[Drive] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-
-    def add(self, name: str, open_drive: Callable[[], Drive]) -> None:
-        """Add a drive, or the reason why it cannot be opened."""
-        try:
-            self.drives.append(open_drive())
-        except InputError as error:
-            self.skipped.append(Skipped(name, str(error), is_damage=True))
 
 
 def find_footage(sources: Sequence[str], settings: DataSettings) -> Footage:
-    """Open `synthetic`, and every drive at or under each path. No frame is decoded.
+    """Open `synthetic`, and every drive at or under each path, once.
+
+    All splits are returned unless `settings` names one: see `choose_split`.
 
     Raises:
         InputError: If a source has no drive that can be read.
     """
-    footage = Footage()
+    drives: dict[tuple[str, str], Drive] = {}
+    skipped: list[Skipped] = []
     for source in dict.fromkeys(sources):
         found = _scenes(settings) if source == SYNTHETIC else _find_under(Path(source).expanduser(), settings)
-        footage.drives += found.drives
-        footage.skipped += found.skipped
+        skipped += found.skipped
+        for drive in found.drives:
+            drive.split = split_of(drive.path) if drive.path else None
+            first = drives.setdefault((drive.recording, drive.camera), drive)
+            first.split = max(first.split, drive.split, key=(None, *SPLITS).index)
+    footage = Footage(list(drives.values()), list(dict.fromkeys(skipped)))
     for drive, name in zip(footage.drives, unique_names(drive.name for drive in footage.drives), strict=True):
         drive.name = name
-    return footage
+    assign_journeys(footage.drives)
+    return choose_split(footage, settings.split or "all")
 
 
 def _scenes(settings: DataSettings) -> Footage:
@@ -67,7 +59,7 @@ def _find_under(root: Path, settings: DataSettings) -> Footage:
         if root.suffix.lower() in IMAGE_SUFFIXES:
             raise InputError(f"{root} is a single picture. Give --data the folder of numbered frames.")
         _add_recording(footage, root, root.stem, settings)
-    for folder, files in _walk(root):
+    for folder, files in walk(root, footage.skipped):
         place = folder.relative_to(root)
         recordings = [file for file in files if _suffix(file) in VIDEO_SUFFIXES | BAG_SUFFIXES]
         if "metadata.yaml" in files and any(".db3" in file or ".mcap" in file for file in files):
@@ -86,27 +78,6 @@ def _find_under(root: Path, settings: DataSettings) -> Footage:
 
 def _suffix(file: str) -> str:
     return file[file.rfind(".") :].lower()
-
-
-def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Yield each folder that may hold footage, once, with its visible files. Links are followed."""
-    seen: set[str] = set()
-    for folder, children, files in os.walk(root, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen or (seen and GENPD_OUTPUT.intersection(files)):
-            children.clear()
-            continue
-        seen.add(real)
-        is_mile = "image" in children
-        is_cityscapes = any(child.startswith("leftImg8bit") for child in children)
-        children[:] = sorted(
-            child
-            for child in children
-            if not child.startswith((".", "__MACOSX"))
-            and not (is_mile and child in MILE_MAPS)
-            and not (is_cityscapes and child.lower().startswith(CITYSCAPES_EXTRAS))
-        )
-        yield Path(folder), sorted(file for file in files if not file.startswith("."))
 
 
 def _folder_name(root: Path, place: Path) -> str:
@@ -146,6 +117,9 @@ def _add_frames(footage: Footage, root: Path, place: Path, pictures: list[str], 
             footage.drives.append(FramesDrive(folder, files, name, ticks, settings.fps))
         else:
             continue
+        if len(series) > 1 and footage.drives and footage.drives[-1].name == name:
+            footage.drives[-1].camera = pattern
+            footage.drives[-1].recording += f"/{pattern}"
         used += len(files)
     if stills:
         footage.skipped.append(Skipped(folder_name, f"{folder} holds {cityscapes.STILLS}"))

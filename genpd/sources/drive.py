@@ -1,9 +1,11 @@
 """One continuous recording, read a frame at a time."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -37,9 +39,17 @@ class Drive(ABC):
         kind: The sort of source, such as "video".
         journey: Shared by all cameras, and all parts, of one recording. A split never divides a journey.
         split: `train`, `val` or `test`, where the user's folders or the data set say so.
+        path: Its file or folder; None for a built-in scene.
+        camera: Which of the path's cameras it is, if there may be several.
+        origin_s: What the recording's own clock read at `times_s` 0, if it has one.
+        left_out: The parts of the recording that are not among its frames.
     """
 
     kind: str
+    path: Path | None = None
+    camera = ""
+    origin_s: float | None = None
+    left_out: Sequence[Skipped] = ()
 
     def __init__(self, name: str, times_s: np.ndarray, fps: float) -> None:
         self.name = name
@@ -52,6 +62,19 @@ class Drive(ABC):
     def signals(self) -> Signals:
         """What was logged beside the pictures, on the clock of `times_s`. It may read files."""
         return Signals()
+
+    def signals_between(self, after_s: float, until_s: float) -> Signals:
+        """Return the signals of (`after_s`, `until_s`]. A built-in scene works out only those."""
+        return self.signals.between(after_s, until_s)
+
+    @cached_property
+    def recording(self) -> str:
+        """Where the recording really lies, whichever link led to it."""
+        return os.path.realpath(self.path) if self.path else self.name
+
+    def files(self, indices: Iterable[int]) -> list[Path]:
+        """Return every file whose bytes decide those frames."""
+        return [self.path] if self.path else []
 
     @cached_property
     def identity(self) -> str:

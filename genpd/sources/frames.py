@@ -44,14 +44,17 @@ class FramesDrive(Drive):
 
     def __init__(self, folder: Path, files: Sequence[str], name: str, ticks: np.ndarray, fps: float) -> None:
         super().__init__(name, ticks / fps, fps)
-        self.folder = folder
-        self.files = files
+        self.path = self.folder = folder
+        self.names = files
+
+    def files(self, indices: Iterable[int]) -> list[Path]:
+        return [self.folder / self.names[index] for index in indices]
 
     def content_id(self) -> str:
-        return fingerprint(self.folder / self.files[index] for index in (0, -1))
+        return fingerprint(self.files((0, -1)))
 
     def frame(self, index: int) -> np.ndarray:
-        path = self.folder / self.files[index]
+        path = self.folder / self.names[index]
         try:
             with Image.open(path) as header:
                 Size(*header.size).checked(path)
