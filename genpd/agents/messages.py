@@ -49,6 +49,12 @@ def decode_message(message: bytes) -> AnnouncedObject:
         raise InputError(f"This is not a trigger message: {error}. Pass on each of Trigger.observe's whole.") from error
 
 
+def subject_of(message: bytes) -> tuple[int, float]:
+    """Return the id and the capture time in a trigger's own message, without decoding its picture."""
+    _, _, track, time_s, *_ = HEADER.unpack_from(message)
+    return track, time_s
+
+
 def _parse(message: bytes) -> AnnouncedObject:
     if not isinstance(message, bytes | bytearray | memoryview):
         raise ValueError(f"it is {type(message).__name__}, not bytes")

@@ -36,7 +36,8 @@ class Trigger:
     """Turns a camera's frames into messages for `PredictiveDisplay.announce`.
 
     A new object is announced at once. It is then followed for a while: refreshed when the operator's picture of it has
-    gone wrong, and withdrawn when it is gone. If the budget runs short, the newest objects come first.
+    gone wrong, and withdrawn when it is gone. In an outage it is followed for as long as it is seen. If the budget
+    runs short, the newest objects come first.
 
     Args:
         detector: From `load_detector`; None if every frame brings its own detections.
@@ -53,12 +54,17 @@ class Trigger:
         self._novelty = Novelty(self.settings)
         self._followed: dict[int, _Followed] = {}
         self._last: Sighting | None = None
+        self._delivered_s = -math.inf
         self._allowance_bytes = float(self.settings.budget_bytes_per_s)
         if self.detector:
             self.detector.reset()
 
     def observe(
-        self, image: np.ndarray, captured_at: float, detections: Sequence[Detection] | None = None
+        self,
+        image: np.ndarray,
+        captured_at: float,
+        detections: Sequence[Detection] | None = None,
+        delivered_until: float = -math.inf,
     ) -> list[bytes]:
         """Take the camera's next frame, and return the messages to send, the most urgent first. Most often none.
 
@@ -66,7 +72,10 @@ class Trigger:
             image: uint8 RGB (H, W, 3), showing the same view as the display, at any resolution.
             captured_at: Seconds, on the clock of the display's frames.
             detections: The frame's tracked objects, if they are known already.
+            delivered_until: The capture time of the newest frame that is known to have reached the operator. Without
+                it the video may be out, so an object is refreshed for as long as it is seen.
         """
+        self._delivered_s = delivered_until
         if detections is None:
             if self.detector is None:
                 raise InputError("This trigger has no detector. Give it one from load_detector, or pass detections.")
@@ -98,8 +107,10 @@ class Trigger:
         for track, followed in list(self._followed.items()):
             if track in now.objects:
                 followed.seen_s = now.time_s
+            is_entry_undelivered = self._delivered_s < followed.since_s + self.settings.follow_s
             is_owed = followed.sent is None and track in now.objects
-            if not (is_owed or self._is_young(followed, now) or _is_drawn(followed.sent, now)):
+            may_be_needed = is_entry_undelivered and now.time_s - followed.seen_s <= self.settings.follow_s
+            if not (is_owed or may_be_needed or self._is_young(followed, now) or _is_drawn(followed.sent, now)):
                 del self._followed[track]
         return earlier if earlier and now.follows(earlier) else None
 
@@ -112,14 +123,14 @@ class Trigger:
         if sent is None:
             return math.inf
         misfit = now.misfit(sent) if _is_drawn(sent, now) else FALSE_MISFIT
-        if not self._is_young(followed, now):
+        if not self._is_refreshed(followed, now):
             return float(misfit > FALSE_MISFIT)
         need = max(misfit, (now.time_s - sent.time_s) / (RENEW_SHARE * self.settings.lifetime_s))
-        return need / max(now.time_s - followed.since_s, LOST_S) if need > 1 else 0.0
+        return need / max(min(now.time_s - followed.since_s, self.settings.follow_s), LOST_S) if need > 1 else 0.0
 
     def _announcement(self, track: int, now: Sighting, earlier: Sighting | None) -> AnnouncedObject:
         followed = self._followed[track]
-        if followed.sent is None or (track in now.objects and self._is_young(followed, now)):
+        if followed.sent is None or (track in now.objects and self._is_refreshed(followed, now)):
             return now.portrait(track, earlier, self.settings.lifetime_s)
         nothing = np.zeros((1, 1, 3), np.uint8)
         return replace(followed.sent, time_s=now.time_s, mask=nothing[..., 0], crop=nothing, lifetime_s=0.0)
@@ -133,6 +144,10 @@ class Trigger:
 
     def _is_young(self, followed: _Followed, now: Sighting) -> bool:
         return now.time_s - followed.since_s <= self.settings.follow_s
+
+    def _is_refreshed(self, followed: _Followed, now: Sighting) -> bool:
+        """Whether messages must carry the object: it is young, or no real frame has come for as long."""
+        return self._is_young(followed, now) or now.time_s - self._delivered_s > self.settings.follow_s
 
     def _can_send(self, reserve_bytes: float) -> bool:
         return self._allowance_bytes - reserve_bytes >= self.settings.message_bytes

@@ -1,9 +1,11 @@
-"""How frames are coded for the link: each alone as JPEG, or as H.264 at a rate that can change."""
+"""How frames are coded for the link. A real link carries H.264; the others are for comparison on a modelled one."""
 
-import time
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
+from typing import Protocol
+from weakref import WeakValueDictionary
 
 import av
 import cv2
@@ -11,46 +13,92 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from genpd.core.size import Size
+from genpd.link.messages import MalformedError
 
 #: x264 raises this to one frame's worth. With a larger buffer, a new rate takes several frames to act.
 VBV_BUFFER_BITS = 4000
 X264_OPTIONS = {"preset": "veryfast", "tune": "zerolatency", "x264-params": "keyint=infinite:scenecut=0:threads=1"}
 #: The default conversion truncates, which alone darkens the picture by a grey level.
 EXACT_COLOUR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+PADDING_PX = 128  # a decoder rounds a picture's sides up by less than this
+MAX_BPS_PER_PIXEL = 10  # past this H.264 gains little, and a sudden fade finds more in the modem's queue
+MIN_BYTES_PER_PIXEL = 1 / 500  # of a frame; below this, road users are lost in the blur
+MIN_FRAME_BYTES = 200
+TOKEN_BYTES = 8
+
+#: Codes uint8 RGB (H, W, 3), in about so many bytes if it can choose.
+Encode = Callable[[np.ndarray, float], bytes]
+#: Takes each coded frame of a stream in turn. What it returns makes the picture, which a late frame may never need.
+Decode = Callable[[bytes], Callable[[], np.ndarray]]
 
 
-@dataclass(frozen=True)
-class CodedFrame:
-    """A frame after a round trip through a codec.
+class Codec(Protocol):
+    """Opens the two sides of a stream. Both ends of a link must have the same one."""
 
-    Attributes:
-        image: What the receiver gets: uint8 RGB (H, W, 3).
-        size_bytes: What crosses the link.
-        encode_s: The time measured for encoding.
-        decode_s: And for decoding.
-    """
+    def encoder(self, size: Size, fps: float) -> Encode: ...
 
-    image: np.ndarray
-    size_bytes: int
-    encode_s: float = 0.0
-    decode_s: float = 0.0
+    def decoder(self, size: Size) -> Decode: ...
 
 
-def round_trip(
-    image: np.ndarray, encode: Callable[[np.ndarray], bytes], decode: Callable[[bytes], np.ndarray]
-) -> CodedFrame:
-    """Encode and decode a frame, and time both."""
-    started_s = time.perf_counter()
-    data = encode(image)
-    encoded_s = time.perf_counter()
-    return CodedFrame(decode(data), len(data), encoded_s - started_s, time.perf_counter() - encoded_s)
+class H264:
+    """Low-latency H.264. Only a stream's first frame is a keyframe, so every coded frame must be decoded."""
+
+    def encoder(self, size: Size, fps: float) -> Encode:
+        return _H264Encoder(size, fps)
+
+    def decoder(self, size: Size) -> Decode:
+        return _H264Decoder(size)
+
+
+class Jpeg:
+    """Each frame alone, at a quality from 1 to 100."""
+
+    def __init__(self, quality: int = 85) -> None:
+        self.quality = quality
+
+    def encoder(self, size: Size, fps: float) -> Encode:
+        return lambda image, _: encode_jpeg(image, self.quality)
+
+    def decoder(self, size: Size) -> Decode:
+        return lambda data: partial(decode_jpeg, data)
+
+
+class Unchanged:
+    """Hands pixels over inside one process, while a token of `frame_bytes` crosses the link in their place."""
+
+    def __init__(self, frame_bytes: int = TOKEN_BYTES) -> None:
+        self.frame_bytes = frame_bytes
+        self._tokens = itertools.count()
+        self._owners = WeakValueDictionary[int, _Waiting]()  # so that a stream's lost frames go with its encoder
+
+    def encoder(self, size: Size, fps: float) -> Encode:
+        waiting = _Waiting()
+
+        def encode(image: np.ndarray, size_bytes: float) -> bytes:
+            token = next(self._tokens)
+            waiting[token], self._owners[token] = image, waiting
+            return token.to_bytes(TOKEN_BYTES).ljust(self.frame_bytes)
+
+        return encode
+
+    def decoder(self, size: Size) -> Decode:
+        def decode(data: bytes) -> Callable[[], np.ndarray]:
+            token = int.from_bytes(data[:TOKEN_BYTES])
+            if (waiting := self._owners.pop(token, None)) is None:
+                raise MalformedError("a frame of a stream that was given up")
+            return partial(np.asarray, waiting.pop(token))
+
+        return decode
+
+
+class _Waiting(dict[int, np.ndarray]):
+    """Pictures by token. A plain dictionary cannot be referred to weakly."""
 
 
 def encode_jpeg(image: np.ndarray, quality: int) -> bytes:
     """Code uint8 RGB (H, W, 3) at a quality from 1 to 100."""
-    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[
-        1
-    ].tobytes()
+    _, data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return data.tobytes()
 
 
 def decode_jpeg(data: bytes) -> np.ndarray:
@@ -58,39 +106,47 @@ def decode_jpeg(data: bytes) -> np.ndarray:
     return np.asarray(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
-class H264:
-    """Both ends of a low-latency stream. Only its first frame is a keyframe, so every coded frame must be decoded.
+class _H264Encoder:
+    def __init__(self, size: Size, fps: float) -> None:
+        pixels = size.width * size.height
+        self._fps = fps
+        self._min_bps = 8 * max(MIN_FRAME_BYTES, MIN_BYTES_PER_PIXEL * pixels) * fps
+        self._max_bps = round(max(MAX_BPS_PER_PIXEL * pixels, 4 * self._min_bps))
+        self._context = context = av.CodecContext.create("libx264", "w")
+        context.width, context.height = size
+        context.pix_fmt = "yuv444p" if size.width % 2 or size.height % 2 else "yuv420p"
+        context.framerate = Fraction(fps).limit_denominator(1001)
+        context.time_base = 1 / context.framerate
+        context.bit_rate = self._max_bps  # x264 ignores any rate above the one that it was opened with
+        context.options = X264_OPTIONS | {"maxrate": str(self._max_bps), "bufsize": str(VBV_BUFFER_BITS)}
+        context.open()
+        self._to_yuv = VideoReformatter()
+        self._numbers = itertools.count()
 
-    Args:
-        size: The frames' size.
-        fps: The camera's rate, which turns a bit rate into bytes a frame.
-        max_bps: The highest rate that will be asked for. x264 ignores any above the one that it was opened with.
-    """
+    def __call__(self, image: np.ndarray, size_bytes: float) -> bytes:
+        self._context.bit_rate = round(min(max(8 * size_bytes * self._fps, self._min_bps), self._max_bps))
+        frame = av.VideoFrame.from_numpy_buffer(image, format="rgb24")
+        frame = self._to_yuv.reformat(frame, format=self._context.pix_fmt, interpolation=EXACT_COLOUR)
+        frame.pts = next(self._numbers)
+        return b"".join(bytes(packet) for packet in self._context.encode(frame))
 
-    def __init__(self, size: Size, fps: float, max_bps: int) -> None:
-        self.max_bps = max_bps
-        self._encoder = encoder = av.CodecContext.create("libx264", "w")
-        encoder.width, encoder.height = size
-        encoder.pix_fmt = "yuv444p" if size.width % 2 or size.height % 2 else "yuv420p"
-        encoder.framerate = Fraction(fps).limit_denominator(1001)
-        encoder.time_base = 1 / encoder.framerate
-        encoder.bit_rate = max_bps
-        encoder.options = X264_OPTIONS | {"maxrate": str(max_bps), "bufsize": str(VBV_BUFFER_BITS)}
-        encoder.open()
-        self._decoder = av.CodecContext.create("h264", "r")
-        self._decoder.thread_count = 1
-        self._to_yuv, self._to_rgb = VideoReformatter(), VideoReformatter()
-        self._count = 0
 
-    def set_rate(self, rate_bps: float) -> None:
-        self._encoder.bit_rate = round(min(rate_bps, self.max_bps))
+class _H264Decoder:
+    """Refuses damage instead of concealing it, and a picture larger than was declared before making room for it."""
 
-    def encode(self, image: np.ndarray) -> bytes:
-        frame = av.VideoFrame.from_ndarray(image, format="rgb24")
-        frame = self._to_yuv.reformat(frame, format=self._encoder.pix_fmt, interpolation=EXACT_COLOUR)
-        frame.pts, self._count = self._count, self._count + 1
-        return b"".join(bytes(packet) for packet in self._encoder.encode(frame))
+    def __init__(self, size: Size) -> None:
+        self._size = size
+        self._context = av.CodecContext.create("h264", "r")
+        self._context.thread_count = 1
+        max_pixels = (size.width + PADDING_PX) * (size.height + PADDING_PX)
+        self._context.options = {"err_detect": "explode", "max_pixels": str(max_pixels)}
+        self._to_rgb = VideoReformatter()
 
-    def decode(self, data: bytes) -> np.ndarray:
-        (frame,) = self._decoder.decode(av.Packet(data))
-        return self._to_rgb.reformat(frame, format="rgb24", interpolation=EXACT_COLOUR).to_ndarray()
+    def __call__(self, data: bytes) -> Callable[[], np.ndarray]:
+        try:
+            frames = self._context.decode(av.Packet(data))
+        except av.FFmpegError as error:
+            raise MalformedError("a frame that is not H.264 of its declared size") from error
+        if len(frames) != 1 or frames[0].is_corrupt or (frames[0].width, frames[0].height) != self._size:
+            raise MalformedError("a frame that is not one whole picture of its declared size")
+        return lambda: self._to_rgb.reformat(frames[0], format="rgb24", interpolation=EXACT_COLOUR).to_ndarray()

@@ -6,16 +6,22 @@ own in real time, the caller's in virtual time. It also steps when the time that
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 MAX_DATAGRAM_BYTES = 1100
 
 
 @dataclass(frozen=True)
 class Connected:
-    """The paired end has proved who it is. After a redial or a restart this comes again, and all streams are gone."""
+    """The paired end has proved who it is. After a redial or a restart this comes again, and all streams are gone.
+
+    Attributes:
+        peer: Its address.
+        has_same_clock: Both ends are in one process, so there is no offset to work out.
+    """
 
     peer: str
+    has_same_clock: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class End(Protocol):
         """Send what is due. Returns the time by which to call again, which may be infinity."""
 
 
+@runtime_checkable
 class Transport(Protocol):
     """One side of a connection, which it keeps up by itself. What is sent while there is none is dropped."""
 
@@ -87,7 +94,7 @@ class Transport(Protocol):
         """Send up to `MAX_DATAGRAM_BYTES` once, ahead of any stream's bytes that have not left."""
 
     def open_stream(self) -> int:
-        """Return a new one-way stream, reliable and ordered. Only the vehicle opens any."""
+        """Return a new one-way stream, reliable and ordered. Only the vehicle opens any. Both sides use its number."""
 
     def write(self, stream: int, data: bytes) -> None:
         """Append to a stream."""

@@ -8,8 +8,9 @@ import numpy as np
 
 from genpd.core.errors import require_between
 from genpd.core.size import Size
-from genpd.link.codecs import H264, CodedFrame, decode_jpeg, encode_jpeg, round_trip
+from genpd.link.codecs import decode_jpeg, encode_jpeg
 from genpd.simulation.network import BASE_DELAY_MS, Link
+from genpd.simulation.old_codecs import H264, CodedFrame, round_trip
 from genpd.simulation.traces.trace import BIN_S, OUTAGE_MBPS, Trace
 from genpd.simulation.traces.trace_sources import is_paper_gap
 

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from genpd.core.size import Size
-from genpd.link.codecs import H264, round_trip
 from genpd.scenes import StreetScene
 from genpd.simulation.channel import Channel
 from genpd.simulation.compute import FREE
 from genpd.simulation.network import Link
+from genpd.simulation.old_codecs import H264, round_trip
 from genpd.simulation.senders import AdaptiveSender, Capture, IntraSender, LinkSettings
 from genpd.simulation.traces import Trace
 from tests.footage import distance, moving_frames

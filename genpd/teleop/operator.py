@@ -1,0 +1,349 @@
+"""The operator's end of the link."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from genpd.agents.messages import decode_message
+from genpd.core.errors import InputError
+from genpd.core.signals import SignalLog, Signals
+from genpd.display.display import MAX_AGE_MS, PredictiveDisplay
+from genpd.display.executors import Executor
+from genpd.display.shown import Shown
+from genpd.link import messages
+from genpd.link.clock import ClockSync
+from genpd.link.codecs import H264, Codec, Decode
+from genpd.link.messages import Announcement, FrameHeader, FrameReader, Heartbeat, MalformedError, Progress, Report
+from genpd.link.transport import Connected, Datagram, Disconnected, Event, Refused, StreamData, StreamReset, Transport
+from genpd.teleop.ends import (
+    Executors,
+    Refusals,
+    Worker,
+    checked_camera,
+    checked_for_socket,
+    log_connection,
+    on_threads,
+)
+
+if TYPE_CHECKING:
+    from genpd.agents.reconditioner import Reconditioner
+    from genpd.predictors import Predictor
+
+REPORT_S = 0.02  # inside a frame, progress is reported no more often
+RATE_WINDOW_S, RATE_BUCKET_S = 1.0, 0.05
+MAX_BACKLOG_S = 2.0  # of frames that wait for the decoder; past this it is quicker to start from a keyframe
+SHOWN_OF_BACKLOG = 2
+MAX_AHEAD_S = 2.0  # past the clocks' error, nothing honest is dated further ahead
+
+
+@dataclass(frozen=True)
+class OperatorStats:
+    """How the link looks from the operator's end. Counts are since it started.
+
+    Attributes:
+        peer: The vehicle's address; None while there is no connection.
+        rate_bps: What arrived in the last second, without the transport's headers.
+        silent_s: How long ago anything last arrived.
+        clock_error_s: The most by which an age can be wrong; infinite until the clocks' offset is known.
+        received_s: For each camera that has sent a frame, the capture time of its newest, decoded or not.
+        frames: Frames received.
+        strangers: Connections refused.
+        malformed: Messages and streams refused.
+        last_refusal: The latest of either, in words.
+    """
+
+    peer: str | None
+    rate_bps: float
+    silent_s: float
+    clock_error_s: float
+    received_s: dict[int, float]
+    frames: int
+    strangers: int
+    malformed: int
+    last_refusal: str | None
+
+
+@dataclass
+class _Stream:
+    reader: FrameReader | None = field(default_factory=FrameReader)  # None once it is broken
+    decode: Decode | None = None
+    offset: int = 0
+    arrived_s: float = 0.0
+
+
+class _Coded(NamedTuple):
+    header: FrameHeader  # with its capture time on this end's clock
+    payload: bytes
+
+
+@dataclass
+class _Camera:
+    decoder: Worker
+    predicting: Executor
+    fps: float = 0.0
+    stream: _Stream | None = None
+    backlog: list[_Coded] = field(default_factory=list)
+    received_s: float = -math.inf
+
+
+class Operator:
+    """Receives a `Vehicle`'s cameras and shows each one's present. Its times are on `time.monotonic`.
+
+    Args:
+        predictor: From `load_predictor`; None holds the last frame.
+        key: The operator's file from `genpd pair`.
+        listen: `(host, port)`, where port 0 takes a free one; or one side of a modelled network.
+        max_age_ms: Past this age of its evidence, a prediction stops advancing and is stale.
+        reconditioner: Puts announced objects into a predictor's context; by default their crops are pasted.
+        seed: Decides a generative predictor's sampling.
+        codec: By default H.264, which is all that a socket carries.
+        executors: Where decoders and predictors run; by default each on a thread.
+
+    Attributes:
+        displays: The display of each camera that has sent a frame.
+    """
+
+    def __init__(
+        self,
+        predictor: "Predictor | None",
+        key: str | Path | None = None,
+        listen: tuple[str, int] | Transport | None = None,
+        *,
+        max_age_ms: float = MAX_AGE_MS,
+        reconditioner: "Reconditioner | None" = None,
+        seed: int = 0,
+        codec: Codec | None = None,
+        executors: Executors = on_threads,
+    ) -> None:
+        self._open_display = partial(
+            PredictiveDisplay, predictor, max_age_ms=max_age_ms, reconditioner=reconditioner, seed=seed
+        )
+        self._open_display(messages.MIN_FPS).close()  # refuses bad settings, and loads the weights before any frame
+        self.displays: dict[int, PredictiveDisplay] = {}
+        self._codec, self._executors = codec or H264(), executors
+        self._lock = threading.RLock()
+        self._cameras: dict[int, _Camera] = {}
+        self._signals, self._refusals = SignalLog(), Refusals()
+        self._arrivals = deque[tuple[float, int]](maxlen=round(2 * RATE_WINDOW_S / RATE_BUCKET_S))
+        self._frames = 0
+        self._heard_s = -math.inf
+        self._is_closed = False
+        self._reconnect(None)
+        self._transport = listen if isinstance(listen, Transport) else _listen(listen, key, self._codec)
+        self._transport.start(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """The host and port that it listens on."""
+        return self._transport.address  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        """Hang up, and stop all threads."""
+        with self._lock:
+            self._is_closed = True
+        self._transport.close()
+        for display in self.displays.values():
+            display.close()
+        for camera in self._cameras.values():
+            camera.decoder.executor.close()
+            camera.predicting.close()
+
+    def render(self, now: float, camera: int = 0) -> Shown:
+        """Return a camera's picture for time `now`. It waits for nothing."""
+        display = self.displays.get(checked_camera(camera))
+        return display.render(now) if display else Shown(None, math.inf, "stale")
+
+    def push_signals(self, t_s: float, **values: float | None) -> None:
+        """Hand over what the operator did at `t_s`, such as `steering`. It informs the picture, and is never sent."""
+        with self._lock:
+            self._signals.push(t_s, values)
+            for display in self.displays.values():
+                display.push_signals(t_s, **values)
+
+    def stats(self) -> OperatorStats:
+        with self._lock:
+            now_s, refusals = self._transport.now_s(), self._refusals
+            rate_bps = 8 * sum(count for t_s, count in self._arrivals if now_s - t_s < RATE_WINDOW_S) / RATE_WINDOW_S
+            link = self._peer, rate_bps, now_s - self._heard_s, self._clock_error_s(now_s)
+            received_s = {number: camera.received_s for number, camera in sorted(self._cameras.items())}
+            return OperatorStats(*link, received_s, self._frames, refusals.strangers, refusals.malformed, refusals.last)
+
+    def handle(self, event: Event, now_s: float) -> None:
+        """For the transport: take in an event."""
+        with self._lock:
+            if self._is_closed:
+                return
+            if isinstance(event, Connected | Disconnected):
+                log_connection(event)
+                self._reconnect(event if isinstance(event, Connected) else None)
+            elif isinstance(event, Refused):
+                self._refusals.stranger(event.peer, event.reason)
+            elif isinstance(event, StreamReset):
+                self._streams.pop(event.stream, None)
+            else:
+                self._count(len(event.data), now_s)
+                try:
+                    if isinstance(event, Datagram):
+                        self._take_datagram(event.data, now_s)
+                    else:
+                        self._take_video(event, now_s)
+                except (MalformedError, InputError) as error:
+                    self._refusals.bad_input(error)
+
+    def step(self, now_s: float) -> float:
+        """For the transport: send a report if one is due, and return when to be called again."""
+        with self._lock:
+            if self._peer is not None and now_s >= self._report_due_s:
+                streams = [
+                    Progress(number, one.offset, one.arrived_s, one.reader is None)
+                    for number, one in self._streams.items()
+                ]
+                self._transport.send_datagram(messages.pack_report(Report(now_s, *self._heartbeat, streams)))
+                self._reported_s, self._report_due_s = now_s, math.inf
+            return self._report_due_s if self._peer is not None else math.inf
+
+    def _reconnect(self, connected: Connected | None) -> None:
+        """Forget all but the pictures, which go on ageing."""
+        self._peer = connected.peer if connected else None
+        self._clock = None if connected and connected.has_same_clock else ClockSync()
+        self._streams: dict[int, _Stream] = {}
+        self._heartbeat = math.nan, 0.0
+        self._reported_s, self._report_due_s = -math.inf, math.inf
+
+    def _count(self, size_bytes: int, now_s: float) -> None:
+        is_same_bucket = self._arrivals and now_s - self._arrivals[-1][0] < RATE_BUCKET_S
+        start_s, earlier_bytes = self._arrivals.pop() if is_same_bucket else (now_s, 0)
+        self._arrivals.append((start_s, earlier_bytes + size_bytes))
+        self._heard_s = now_s
+
+    def _clock_error_s(self, now_s: float) -> float:
+        return self._clock.error_s(now_s) if self._clock else 0.0
+
+    def _local_s(self, vehicle_s: float, now_s: float) -> float | None:
+        """Return one of the vehicle's times on this end's clock; None until the offset is known."""
+        if self._clock and not self._clock.known:
+            return None
+        local_s = self._clock.to_local(vehicle_s) if self._clock else vehicle_s
+        if local_s > now_s + self._clock_error_s(now_s) + MAX_AHEAD_S:
+            raise MalformedError(f"something dated {local_s - now_s:.1f} s ahead")
+        return local_s
+
+    def _take_datagram(self, data: bytes, now_s: float) -> None:
+        message = messages.parse_uplink(data)
+        if isinstance(message, Heartbeat):
+            self._heartbeat, self._report_due_s = (message.sent_s, now_s), now_s
+            if self._clock and not math.isnan(message.echo_s):
+                self._clock.add(message.echo_s, message.sent_s - message.held_s, message.sent_s, now_s)
+        elif isinstance(message, Announcement):
+            announced = decode_message(message.message)
+            time_s, display = self._local_s(announced.time_s, now_s), self.displays.get(message.camera)
+            if display and time_s is not None:
+                display.add_objects([replace(announced, time_s=min(time_s, now_s))])
+        else:
+            self._take_signals(message, now_s)
+
+    def _take_signals(self, signals: Signals, now_s: float) -> None:
+        latest_s = max(series.times_s[-1] for series in signals.values())
+        if (local_s := self._local_s(latest_s, now_s)) is not None:
+            for t_s, values in signals.shifted(local_s - latest_s).samples():
+                self.push_signals(t_s, **values)
+
+    def _take_video(self, event: StreamData, now_s: float) -> None:
+        if event.stream not in self._streams and len(self._streams) == messages.MAX_STREAMS:
+            del self._streams[min(self._streams)]
+        stream = self._streams.setdefault(event.stream, _Stream())
+        stream.offset, stream.arrived_s = stream.offset + len(event.data), now_s
+        self._report_due_s = min(self._report_due_s, self._reported_s + REPORT_S)
+        try:
+            for header, payload in stream.reader.feed(event.data) if stream.reader else ():
+                self._report_due_s = now_s
+                self._take_frame(stream, _Coded(self._dated(header, now_s), payload))
+        except MalformedError:
+            stream.reader, self._report_due_s = None, now_s
+            raise
+
+    def _dated(self, header: FrameHeader, now_s: float) -> FrameHeader:
+        """Put a capture time on this end's clock. With no offset yet, it is the latest that it can be."""
+        captured_s = self._local_s(header.captured_s, now_s)
+        if captured_s is None:
+            return header._replace(captured_s=now_s - header.waited_s, is_delay_known=False)
+        return header._replace(captured_s=min(captured_s, now_s - header.waited_s) if self._clock else captured_s)
+
+    def _take_frame(self, stream: _Stream, coded: _Coded) -> None:
+        header = coded.header
+        if header.camera not in self._cameras:
+            self._cameras[header.camera] = _Camera(
+                Worker(self._executors("decode"), self._lock), self._executors("predict")
+            )
+        camera = self._cameras[header.camera]
+        if header.number == 0:
+            camera.stream, camera.backlog = stream, []
+        if camera.stream is not stream or stream.reader is None:
+            stream.reader = None  # the vehicle may still be using it, so have it start another
+            return
+        self._frames, camera.received_s = self._frames + 1, header.captured_s
+        camera.backlog.append(coded)
+        is_behind = len(camera.backlog) > SHOWN_OF_BACKLOG + MAX_BACKLOG_S * header.fps
+        if is_behind or sum(len(one.payload) for one in camera.backlog) > 2 * messages.MAX_FRAME_BYTES:
+            stream.reader, camera.backlog = None, []
+        self._start_decoding(camera)
+
+    def _start_decoding(self, camera: _Camera) -> None:
+        if camera.backlog and camera.stream and not camera.decoder.is_busy and not self._is_closed:
+            backlog, camera.backlog = camera.backlog, []
+            job = partial(self._decode, camera, camera.stream, backlog)
+            camera.decoder.start(job, partial(self._decoding_failed, camera, camera.stream))
+
+    def _decode(self, camera: _Camera, stream: _Stream, backlog: Sequence[_Coded]) -> Callable[[], None]:
+        """Decode every frame, since each needs the last, but make pictures only of the newest."""
+        stream.decode = stream.decode or self._codec.decoder(backlog[0].header.size)
+        decoded = deque(((one.header, stream.decode(one.payload)) for one in backlog), SHOWN_OF_BACKLOG)
+        pictures = [(header, make_picture()) for header, make_picture in decoded]
+        display = self._display_for(camera, backlog[0].header)
+
+        def finish() -> None:
+            for header, picture in pictures:
+                display.push(picture, header.captured_s, header.is_delay_known)
+            self._start_decoding(camera)
+
+        return finish
+
+    def _decoding_failed(self, camera: _Camera, stream: _Stream, error: Exception) -> None:
+        """Drop all that refers to a frame that was not decoded, and ask for a keyframe."""
+        self._refusals.bad_input(error)
+        stream.reader, self._report_due_s = None, -math.inf
+        if camera.stream is stream:
+            camera.backlog = []
+        self._transport.wake()
+        self._start_decoding(camera)
+
+    def _display_for(self, camera: _Camera, header: FrameHeader) -> PredictiveDisplay:
+        """Return a camera's display, which is made anew if the vehicle has restarted at another rate."""
+        old = self.displays.get(header.camera)
+        if old and camera.fps == header.fps:
+            return old
+        display = self._open_display(header.fps, executor=camera.predicting)
+        with self._lock:
+            for t_s, values in self._signals.until(math.inf).samples():
+                display.push_signals(t_s, **values)
+            self.displays, camera.fps = self.displays | {header.camera: display}, header.fps
+        if old:
+            old.close()
+        return display
+
+
+def _listen(address: tuple[str, int] | None, key: str | Path | None, codec: Codec) -> Transport:
+    from genpd.teleop.quic import DEFAULT_LISTEN, listen
+
+    return listen(address or DEFAULT_LISTEN, checked_for_socket(key, codec))
