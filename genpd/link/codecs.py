@@ -21,7 +21,7 @@ X264_OPTIONS = {"preset": "veryfast", "tune": "zerolatency", "x264-params": "key
 #: The default conversion truncates, which alone darkens the picture by a grey level.
 EXACT_COLOUR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 PADDING_PX = 128  # a decoder rounds a picture's sides up by less than this
-MAX_BPS_PER_PIXEL = 10  # past this H.264 gains little, and a sudden fade finds more in the modem's queue
+MAX_BPS_PER_PIXEL = 8  # past this H.264 gains little, and a sudden fade finds more in the modem's queue
 MIN_BYTES_PER_PIXEL = 1 / 500  # of a frame; below this, road users are lost in the blur
 MIN_FRAME_BYTES = 200
 TOKEN_BYTES = 8

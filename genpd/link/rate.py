@@ -13,11 +13,13 @@ from genpd.link.messages import Progress
 PACKET_BYTES = 1200
 OVERHEAD_BYTES = 120  # a packet's headers, and the acknowledgement of the report that it earns
 START_BPS, MIN_BPS, MAX_BPS = 1e6, 1e4, 1e8
-LINK_SHARE = 0.6  # of the link's rate, so that a frame has left before the next is captured
-GROWTH = 1.25  # the most that one report raises the rate
+RESUME_BPS = 1e5  # frames grow from here, since a lower rate would not make them smaller
+LINK_SHARE = 0.5  # of the link's rate, so that a frame has left before the next is captured
+RATE_GROWTH, VIDEO_GROWTH = 2.0, 1.12  # the most that one report raises the estimate, and the frames' size
 JITTER_S = 0.01  # a delay that says nothing of the rate
-LEAD_S = 0.02  # more may be written once the queue is this short
-OVERDUE_S = 0.04
+LEAD_S = 0.01  # more may be written once the queue is this short
+OVERDUE_S = 0.015
+WARY_BPS, WARY_DOUBLING_S = 5e5, 1.5  # a link that fell below this will likely do so again, so video returns slowly
 STALLED_S = 0.25
 PART_S = 0.05  # a longer frame is written in parts, so that datagrams can pass it
 BASE_BUCKET_S, BASE_BUCKETS = 0.1, 20  # the delay with no queue is the least of these last heartbeats'
@@ -46,7 +48,8 @@ class RateControl:
     is_first_in_first_out = True
 
     def __init__(self, start_bps: float = START_BPS) -> None:
-        self.rate_bps = min(max(start_bps, MIN_BPS), MAX_BPS)
+        self.rate_bps = self._trusted_bps = min(max(start_bps, MIN_BPS), MAX_BPS)
+        self._faded_s = -math.inf
         self.restart()
 
     def restart(self) -> None:
@@ -64,9 +67,10 @@ class RateControl:
         """Whether a camera's frame of this number is for sending at all."""
         return True
 
-    def frame_bytes(self, interval_s: float) -> float:
+    def frame_bytes(self, interval_s: float, now_s: float) -> float:
         """Return what all cameras' frames may take together."""
-        return LINK_SHARE * self.rate_bps / 8 * interval_s
+        doublings = min(max(0.0, now_s - self._faded_s) / WARY_DOUBLING_S, math.log2(MAX_BPS / WARY_BPS))
+        return LINK_SHARE * min(self._trusted_bps, WARY_BPS * 2**doublings) / 8 * interval_s
 
     def part_bytes(self) -> float:
         """Return the most to write at once."""
@@ -136,7 +140,10 @@ class RateControl:
     def _measure(self, sample_bps: float) -> None:
         """Fall at once and rise by steps. One slow sample alone is a lost packet or a busy receiver."""
         believed_bps, self._last_sample_bps = max(sample_bps, self._last_sample_bps), sample_bps
-        self.rate_bps = min(max(min(believed_bps, GROWTH * self.rate_bps), MIN_BPS), MAX_BPS)
+        self.rate_bps = min(max(min(believed_bps, RATE_GROWTH * self.rate_bps), MIN_BPS), MAX_BPS)
+        self._trusted_bps = min(self.rate_bps, VIDEO_GROWTH * max(self._trusted_bps, RESUME_BPS))
+        if believed_bps < WARY_BPS:
+            self._faded_s = self._left_s
 
     def _report_due_s(self) -> float:
         if not self._writes:
@@ -162,7 +169,7 @@ class FixedRate(RateControl):
         super().__init__(MAX_BPS)
         self.video_bps = video_bps
 
-    def frame_bytes(self, interval_s: float) -> float:
+    def frame_bytes(self, interval_s: float, now_s: float) -> float:
         return self.video_bps / 8 * interval_s
 
     def part_bytes(self) -> float:

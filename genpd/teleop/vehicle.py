@@ -344,7 +344,7 @@ class Vehicle:
                 self._give_up(camera)
                 camera.stream = _Stream(self._transport.open_stream(), size)
             pixels = sum(one.pixels for one in cameras if one is camera or now_s - one.pushed_s < ACTIVE_S)
-            share_bytes = self._control.frame_bytes(1 / self.fps) * camera.pixels / pixels
+            share_bytes = self._control.frame_bytes(1 / self.fps, now_s) * camera.pixels / pixels
             camera.reserved_bytes = max(1.0, share_bytes - OVERHEAD_BYTES)
             camera.newest, camera.encoded_s = None, now_s
             job = partial(self._encode_frame, camera, camera.stream, capture)
