@@ -8,13 +8,16 @@ from genpd.core.errors import InputError, PredictionError
 if TYPE_CHECKING:
     from genpd.agents.detectors import load_detector
     from genpd.agents.trigger import Trigger
+    from genpd.core.signals import Signals
     from genpd.display.display import PredictiveDisplay, Shown
     from genpd.predictors import Forecast, Frame, GridPredictor, History, Predictor
+    from genpd.predictors.egomotion import Calibration
     from genpd.registry import load_predictor
     from genpd.teleop.operator import Operator
     from genpd.teleop.vehicle import Vehicle
 
 __all__ = [
+    "Calibration",
     "Forecast",
     "Frame",
     "GridPredictor",
@@ -25,6 +28,7 @@ __all__ = [
     "PredictiveDisplay",
     "Predictor",
     "Shown",
+    "Signals",
     "Trigger",
     "Vehicle",
     "load_detector",
@@ -37,6 +41,8 @@ _MODULES = {
     "PredictiveDisplay": "display.display",
     "Shown": "display.display",
     "Frame": "core.frame",
+    "Signals": "core.signals",
+    "Calibration": "predictors.egomotion",
     "Operator": "teleop.operator",
     "Vehicle": "teleop.vehicle",
 }

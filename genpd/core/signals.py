@@ -18,7 +18,7 @@ from genpd.core.frame import checked_time
 MEASUREMENTS = ("speed_mps", "yaw_rate_rps", "pitch_rate_rps", "roll_rate_rps")
 COMMANDS = ("steering", "throttle", "brake")
 SIGNAL_NAMES = (*MEASUREMENTS, *COMMANDS)
-LOG_SECONDS, MAX_LOG_SAMPLES = 8.0, 16_384  # of each signal
+LOG_SECONDS, MAX_LOG_SAMPLES = 4.0, 16_384  # of each signal
 
 
 class Series(NamedTuple):
@@ -63,6 +63,11 @@ class Signals(Mapping[str, Series]):
             series[name] = Series(times_s[part], values[part])
         return Signals(series)
 
+    def until(self, t_s: float) -> "Signals":
+        """Return the samples that are dated `t_s` or earlier."""
+        is_whole = all(series.times_s[-1] <= t_s for series in self._series.values())
+        return self if is_whole else self.between(-math.inf, t_s)
+
     def shifted(self, by_s: float) -> "Signals":
         """Return the same samples on a clock that reads `by_s` more."""
         return Signals({name: Series(times_s + by_s, values) for name, (times_s, values) in self._series.items()})
@@ -98,7 +103,8 @@ class SignalLog:
             times_s.insert(index, t_s)
             column.insert(index, value)
             # Age is judged from this sample and not from the latest, so that one wrong time evicts the others once.
-            expired = max(bisect_left(times_s, t_s - LOG_SECONDS), len(times_s) - MAX_LOG_SAMPLES)
+            # One older sample stays: a command stands until the next.
+            expired = max(0, bisect_left(times_s, t_s - LOG_SECONDS) - 1, len(times_s) - MAX_LOG_SAMPLES)
             del times_s[:expired], column[:expired]
 
     def until(self, t_s: float) -> Signals:
@@ -106,7 +112,7 @@ class SignalLog:
         series = {
             name: Series(np.array(times_s), np.array(column)) for name, (times_s, column) in self._columns.items()
         }
-        return Signals(series).between(-math.inf, t_s)
+        return Signals(series).until(t_s)
 
 
 def _checked_name(name: str) -> str:

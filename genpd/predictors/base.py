@@ -13,6 +13,7 @@ from genpd.core.errors import InputError, PredictionError
 from genpd.core.frame import Frame
 from genpd.core.signals import Signals
 from genpd.core.size import MAX_FRAMES, Size
+from genpd.predictors.egomotion import Calibration
 from genpd.predictors.history import History
 
 
@@ -40,6 +41,10 @@ class Forecast(ABC):
     is_quick = False
     #: Whether it holds the last frame without knowing that nothing moves. A display then shows it as stale.
     is_blind = False
+    #: Whether `at` returns new pixels each time, which a display then need not copy.
+    draws_afresh = False
+    #: The history's calibration, improved by its frames and signals. A stream passes it on with the next history.
+    calibration: Calibration | None = None
 
     @abstractmethod
     def at(self, t_s: float) -> Frame:

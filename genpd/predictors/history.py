@@ -11,6 +11,7 @@ from torch import Tensor
 from genpd.core.frame import Frame
 from genpd.core.objects import AnnouncedObject
 from genpd.core.signals import Signals
+from genpd.predictors.egomotion import Calibration
 
 T = TypeVar("T")
 
@@ -27,6 +28,7 @@ class History:
         objects: What a trigger has announced since the last frame. The display draws them; a predictor need not.
         cache: Work already done on each frame. A stream passes the same one with every history.
         signals: What the vehicle measured and the operator did, on the frames' clock. It may reach past the last frame.
+        calibration: What earlier forecasts of the stream learned about the camera and the signals.
     """
 
     frames: Sequence[Frame]
@@ -36,6 +38,7 @@ class History:
     objects: Sequence[AnnouncedObject] = ()
     cache: MutableMapping[Frame, dict[Hashable, Any]] = field(default_factory=WeakKeyDictionary)
     signals: Signals = field(default_factory=Signals)
+    calibration: Calibration | None = None
 
     @classmethod
     def evenly_spaced(cls, images: Iterable[np.ndarray | Tensor], fps: float, horizon: int, seed: int = 0) -> Self:

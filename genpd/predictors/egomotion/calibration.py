@@ -1,0 +1,187 @@
+"""What a stream has learned about its camera and its signals."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from genpd.core.errors import InputError
+from genpd.core.files import read_versioned_json, write_json
+from genpd.predictors.egomotion.camera import DEFAULT_FOCAL, Camera, Grid
+from genpd.predictors.egomotion.channels import CHANNELS, GYRO_CHANNELS, STEERING_CHANNELS, Motion
+from genpd.predictors.egomotion.record import Record
+from genpd.predictors.egomotion.response import Response
+from genpd.predictors.egomotion.survey import Survey
+from genpd.predictors.egomotion.trail import Trail
+
+FORMAT_VERSION = 1
+MIN_FOCAL, MAX_FOCAL = 0.25, 2.5  # fields of view of 127 and 23 degrees; a gyro in other units falls outside them
+MIN_ADVANTAGE = 0.9  # a cruder model of steering is chosen only if it leaves under this share of the error
+MIN_TRUST, MIN_CONTRIBUTION, JUDGED_AFTER_S = 0.2, 0.15, 4.0
+
+
+class Fit(NamedTuple):
+    """A channel's response, and its record."""
+
+    response: Response
+    record: Record
+
+
+class Bet(NamedTuple):
+    """What was believed when a forecast was made, to be checked once the pictures have caught up.
+
+    Attributes:
+        start_s: The newest frame's time.
+        duration_s: The time since the last bet, which is this one's weight.
+        turn_rates: The yaw, pitch and roll a second that the pictures alone foretold.
+        trail: The motion seen by then.
+        fits: The responses of then.
+    """
+
+    start_s: float
+    duration_s: float
+    turn_rates: np.ndarray
+    trail: Trail
+    fits: Mapping[str, Fit]
+
+
+class SignalFit(NamedTuple):
+    """What is known of one signal.
+
+    Attributes:
+        motion: What it predicts: the rate of `yaw`, `pitch`, `roll`, `travel` or `speed`.
+        gain: That rate for one unit of the signal; negative if it is reversed. A turn is in picture widths a second,
+            and travel in camera heights a second over the focal length.
+        lag_s: How long the picture takes to follow it.
+        trust: How far it is followed, from 0 to 1.
+    """
+
+    motion: str
+    gain: float
+    lag_s: float
+    trust: float
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A camera's lens and mounting, and how the picture follows each signal. Each forecast gives a new one.
+
+    Attributes:
+        survey: The mounting; None before any motion has been seen.
+        fits: By channel.
+        given: The signals that the stream has had. This and what follows belong to one stream, and are not saved.
+        trail: The last seconds of motion.
+        learned_s: The end of the last step that the responses have seen.
+        bets: Those not yet checked, oldest first.
+    """
+
+    survey: Survey | None = None
+    fits: Mapping[str, Fit] = field(default_factory=dict)
+    given: frozenset[str] = frozenset()
+    trail: Trail = field(default_factory=Trail)
+    learned_s: float = -math.inf
+    bets: tuple[Bet, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Calibration(field_of_view_deg={self.field_of_view_deg:.0f}, signals={self.signals})"
+
+    @cached_property
+    def trust(self) -> dict[str, float]:
+        """How far each channel that is in use is followed, from 0 to 1."""
+        shares = {
+            name: record.trust(response.explained, response.channel.motion != Motion.TRAVEL)
+            for name, (response, record) in self.fits.items()
+        }
+        return {name: share for name, share in shares.items() if share >= MIN_TRUST}
+
+    @cached_property
+    def camera(self) -> Camera:
+        """The lens and mounting. A gyro's gain is the focal length; with no gyro, a usual lens is assumed."""
+        responses = [self.fits[name].response for name in GYRO_CHANNELS[:2] if name in self.trust]
+        best = max(responses, key=lambda response: response.explained, default=None)
+        gain = float(np.linalg.norm(best.gains[:-1])) if best else 0.0
+        focal = gain if MIN_FOCAL < gain < MAX_FOCAL else DEFAULT_FOCAL
+        return self.survey.camera(focal) if self.survey else Camera(focal)
+
+    @property
+    def field_of_view_deg(self) -> float:
+        """The picture's width, as an angle."""
+        return math.degrees(2 * math.atan(0.5 / self.camera.focal))
+
+    @cached_property
+    def steering_channels(self) -> list[str]:
+        """The trusted models of steering, best first."""
+
+        def error(name: str) -> float:
+            record = self.fits[name].record
+            return record.error_squared / record.seconds / MIN_ADVANTAGE ** STEERING_CHANNELS.index(name)
+
+        return sorted((name for name in STEERING_CHANNELS if name in self.trust), key=error)
+
+    @cached_property
+    def signals(self) -> dict[str, SignalFit]:
+        """The signals that are in use, each with the motion that it tells most about."""
+        found: dict[str, tuple[float, SignalFit]] = {}
+        for name in [*(name for name in self.trust if name not in STEERING_CHANNELS), *self.steering_channels[:1]]:
+            response = self.fits[name].response
+            for signal, gain, spread in zip(response.channel.signals, response.gains, response.spreads, strict=False):
+                contribution = abs(gain) * spread / (response.spreads[-1] + 1e-12)
+                if contribution > found.get(signal, (MIN_CONTRIBUTION,))[0]:
+                    fit = SignalFit(response.channel.motion.name.lower(), float(gain), response.lag_s, self.trust[name])
+                    found[signal] = contribution, fit
+        return {signal: fit for signal, (_, fit) in found.items()}
+
+    @cached_property
+    def ignored(self) -> dict[str, str]:
+        """Why each signal that has been given for some seconds of driving is not used."""
+        used = {*self.signals, *(CHANNELS[name].pace for name in self.steering_channels[:1])}
+        reasons: dict[str, str] = {}
+        for response, record in self.fits.values():
+            for index, signal in enumerate(response.channel.signals):
+                if record.age_s >= JUDGED_AFTER_S and signal in self.given and signal not in used:
+                    is_stuck = response.spreads[index] <= 1e-6 * math.sqrt(response.moments[0, index, index])
+                    reason = "it never changes" if is_stuck else "it has not been predicting the pictures"
+                    reasons.setdefault(signal, reason)
+        return reasons
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it as JSON."""
+        fits = {name: [response.moments.tolist(), list(record)] for name, (response, record) in self.fits.items()}
+        survey = self.survey and {name: np.asarray(value).tolist() for name, value in asdict(self.survey).items()}
+        write_json(Path(path), {"format_version": FORMAT_VERSION, "survey": survey, "fits": fits})
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read what `save` wrote."""
+        content = read_versioned_json(Path(path), FORMAT_VERSION)
+        try:
+            fits = {name: _fit(name, *saved) for name, saved in content["fits"].items()}
+            return cls(content["survey"] and _survey(**content["survey"]), fits)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise InputError(f"{path} is not a calibration that genpd saved ({error!r}). Record a new one.") from error
+
+
+def _array(saved: Any, *shape: int) -> np.ndarray:
+    return np.asarray_chkfinite(saved, float).reshape(shape)
+
+
+def _fit(name: str, moments: Any, record: Any) -> Fit:
+    shape = Response.untrained(CHANNELS[name]).moments.shape
+    return Fit(Response(CHANNELS[name], _array(moments, *shape)), Record(*_array(record, len(Record._fields)).tolist()))
+
+
+def _survey(grid: Any, seconds: float, heading: Any, heading_weight: Any, swing: Any, mismatches: Any) -> Survey:
+    columns, rows, aspect = grid
+    return Survey(
+        Grid(int(columns), int(rows), float(aspect)),
+        float(_array(seconds)),
+        _array(heading, 2),
+        _array(heading_weight, 2, 2),
+        _array(swing, 2),
+        _array(mismatches, 2, int(rows), int(columns)).astype(np.float32),
+    )
