@@ -103,6 +103,10 @@ class Network:
         self.clock.call_at(-math.inf, self.connect)
 
     @property
+    def is_free(self) -> bool:
+        return self.clock.now_s() <= self.free_until_s
+
+    @property
     def carried_bytes(self) -> float:
         """All that has left the uplink's queue so far."""
         if not (self._leaving and self.trace):
@@ -140,7 +144,7 @@ class Network:
         if (stream := self._streams.get(number)) is None:
             return
         offset, stream.written_bytes = stream.written_bytes, stream.written_bytes + len(data)
-        if self.clock.now_s() <= self.free_until_s:
+        if self.is_free:
             self.clock.call_at(-math.inf, partial(self._deliver, _Packet(StreamData(number, data), 0, offset)))
             return
         free_bytes, header_bytes = (FRAME_HEADER.size, 0) if self.is_ideal else (0, HEADER_BYTES)
@@ -154,8 +158,8 @@ class Network:
             self._enqueue(_Packet(StreamReset(number), 0 if self.is_ideal else HEADER_BYTES), self._queue)
 
     def _enqueue(self, packet: _Packet, queue: deque[_Packet]) -> None:
-        if self.trace is None or not packet.size_bytes or self.clock.now_s() <= self.free_until_s:
-            self._left_bytes += packet.size_bytes * (self.clock.now_s() > self.free_until_s)
+        if self.trace is None or not packet.size_bytes or self.is_free:
+            self._left_bytes += 0 if self.is_free else packet.size_bytes
             self._uplink.add(packet)
             return
         queue.append(packet)
@@ -177,7 +181,7 @@ class Network:
             self._start_next(trace_s)
 
     def _is_lost(self) -> bool:
-        return bool(self.loss) and self.clock.now_s() > self.free_until_s and self._random.random() < self.loss
+        return bool(self.loss) and not self.is_free and self._random.random() < self.loss
 
     def _arrive(self, packet: _Packet) -> None:
         if not self._is_lost():
