@@ -1,96 +1,181 @@
-"""Keeping what a model was trained on apart from what it is scored on."""
+"""Keeping what a model was trained on apart from what it is scored on. A journey is never on both sides."""
 
-import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import PurePosixPath
+from dataclasses import replace
+from typing import NamedTuple
 
 from genpd.core.errors import InputError
-from genpd.datamodules.windows import Window, by_drive
-from genpd.sources import Drive, Skipped
+from genpd.datamodules.seen import VALIDATED, Seen, by_journey, entries_for
+from genpd.datamodules.windows import Window, by_drive, spread
+from genpd.sources import DataSettings, Drive, Skipped
 from genpd.sources.synthetic import SceneDrive
 
+SIDES = ("train", "val", "test")
 VALIDATION_SHARE = 0.2
-MAX_VALIDATION_DRIVES = 32
-GAP_S = 2.0  # between the two parts of a lone drive
-UP_TO = "@"  # in `trained_on`, "identity@N" is the part of a drive before frame N
+MAX_VALIDATION_JOURNEYS = 32
+GAP_S = 2.0  # between the two parts of a lone journey
 
 
-def first_unseen_frames(trained_on: Iterable[str]) -> Callable[[Drive], float]:
-    """Return a function that gives a drive's first frame that none of the weights have seen."""
-    first_unseen: dict[str, float] = {}
-    for entry in trained_on:
-        identity, _, end = entry.partition(UP_TO)
-        first_unseen[identity] = max(first_unseen.get(identity, 0), int(end) if end else math.inf)
-    kinds = {identity.partition(":")[0] for identity in first_unseen}  # spares reading a data set's many files
-    return lambda drive: first_unseen.get(drive.identity, 0) if drive.kind in kinds else 0
+class Chosen(NamedTuple):
+    """The windows to score, how many there were to choose from, and what was left out."""
+
+    windows: list[Window]
+    available: int
+    skipped: list[Skipped]
 
 
-def leave_out_trained(windows: Sequence[Window], trained_on: Iterable[str]) -> tuple[list[Window], list[Skipped]]:
-    """Drop the windows that any of the weights have seen."""
-    first_unseen = first_unseen_frames(trained_on)
-    kept, skipped = [], []
-    for drive, group in by_drive(windows).items():
-        unseen = [window for window in group if window.start >= first_unseen(drive)]
-        kept += unseen
-        if len(unseen) < len(group):
-            reason = f"{len(group) - len(unseen)} clips left out for every model, because one was trained on them."
-            skipped.append(Skipped(drive.name, reason))
-    return kept, skipped
+class Split(NamedTuple):
+    """The windows to train and to validate on, and the entries that this adds to the weights' `trained_on`."""
+
+    training: list[Window]
+    validation: list[Window]
+    record: frozenset[str]
+
+
+def choose_unseen(windows: Sequence[Window], trained_on: Iterable[str], count: int | None = None) -> Chosen:
+    """Spread `count` windows, or take all, over the footage that none of the weights have seen."""
+    seen = Seen(trained_on)
+    chosen: list[Window] = []
+    left_out: set[Window] = set()
+    while True:
+        left_out |= seen.among(windows, chosen)
+        if chosen and left_out.isdisjoint(chosen):
+            break
+        if not (chosen := spread([window for window in windows if window not in left_out], count)):
+            break
+    reason = "clips left out for every model, because one was trained on them or on their journey."
+    counts = Counter(window.drive for window in windows if window in left_out)
+    skipped = [Skipped(drive.name, f"{clips} {reason}") for drive, clips in counts.items()]
+    return Chosen(chosen, len(windows) - len(left_out), skipped)
+
+
+def chose_checkpoint(windows: Sequence[Window], trained_on: Iterable[str]) -> set[Window]:
+    """Return the windows from footage on which a model's weights were picked as the best."""
+    return Seen.in_validation(trained_on).among(windows, windows)
+
+
+def divide(windows: Sequence[Window]) -> dict[str, list[Window]]:
+    """Return the `train`, `val` and `test` windows, decoding nothing. Only the footage can name a `test` part."""
+    parts = _by_side(windows)
+    if not parts["val"] and parts["train"]:
+        held_out = _hold_out(parts["train"])
+        training = _outside(parts["train"], held_out)
+        parts["train"], parts["val"] = (training, held_out) if training else _divide_in_time(held_out, held_out)
+    return parts
 
 
 def split(
-    training: Sequence[Window], scored: Sequence[Window], trained_on: frozenset[str]
-) -> tuple[list[Window], list[Window], set[str]]:
-    """Split footage by drive, or a lone drive in time.
+    training: Sequence[Window],
+    scored: Sequence[Window],
+    trained_on: frozenset[str],
+    validation_clips: int | None = None,
+) -> Split:
+    """Split footage by journey, or a lone journey in time.
 
-    Folders named `val` and `test` are honoured: neither is trained on. Otherwise a fifth of the drives is held out,
-    from real footage where there is enough of it.
+    The `val` and `test` parts are never trained on. Without a `val` part, a fifth of the journeys is held out, from
+    real footage where there is enough of it. No copy of training footage is validated on.
 
     Args:
         training: Every window that could be trained on.
         scored: Every window that could be validated on.
         trained_on: What the starting weights have seen, which is never validated on.
-
-    Returns:
-        The training windows, the validation windows, and the identities of what is trained on.
+        validation_clips: How many windows to validate on; None for all.
     """
-    set_aside = {drive for drive in by_drive(training) if _folders(drive) & {"val", "test"}}
-    training = [window for window in training if window.drive not in set_aside]
-    unseen = by_drive(leave_out_trained(scored, trained_on)[0])
-    candidates = [drive for drive in unseen if "test" not in _folders(drive)]
-    if not training or not candidates:
-        raise InputError(
-            "Training needs a drive outside `val` and `test` folders, and one that these weights have not seen, "
-            "to validate on. Add footage, or choose other built-in scenes with --data.first_scene."
-        )
-    held_out = [drive for drive in candidates if "val" in _folders(drive)] or _choose_held_out(candidates)
-    identities = {drive.identity for drive in held_out}
-    kept = [window for window in training if window.drive.identity not in identities]
-    if not kept:
-        return _split_in_time(training, unseen[held_out[0]])
-    return kept, [window for drive in held_out for window in unseen[drive]], {window.drive.identity for window in kept}
+    sides = _sides(list(by_drive([*training, *scored])))
+    training = [window for window in training if sides[window.drive] in (None, "train")]
+    known = Seen(trained_on).among(scored, ())
+    unseen = [window for window in scored if window not in known]
+    held_out = [window for window in unseen if sides[window.drive] == "val"]
+    candidates = remaining = [window for window in unseen if sides[window.drive] in (None, "train")]
+    kept = training
+    while training and (held_out or remaining):
+        if not held_out:
+            held_out = _hold_out(remaining)
+            kept, remaining = _outside(training, held_out), _outside(remaining, held_out)
+        if kept:
+            trained = record_of(kept)
+            if validation := choose_unseen(held_out, trained_on | trained, validation_clips).windows:
+                return Split(kept, validation, trained | record_of((), validation))
+        held_out = []
+    # There is one journey, or there are only copies of one.
+    if training and (candidates := choose_unseen(candidates, trained_on).windows):
+        journey, lone = max(by_journey(candidates).items(), key=lambda item: len(item[1]))
+        kept, validation = _divide_in_time(by_journey(training)[journey], lone)
+        validation = spread(validation, validation_clips)
+        return Split(kept, validation, record_of(kept, validation))
+    raise InputError(
+        "Training needs a drive outside `val` and `test` folders, and one that these weights have not seen, "
+        "to validate on. Add footage, or choose other built-in scenes with --data.first_scene."
+    )
 
 
-def _folders(drive: Drive) -> set[str]:
-    return {part.lower() for part in PurePosixPath(drive.name).parent.parts}
+def record_of(training: Iterable[Window], validation: Iterable[Window] = ()) -> frozenset[str]:
+    """Return the entries for `trained_on` of weights that were fitted to and chosen on these windows' drives."""
+    validated = {drive: len(drive.times_s) for drive in by_drive(validation)}
+    sides = {(drive.journey, drive.split) for drive in validated}
+    ends = {}
+    for drive, windows in by_drive(training).items():
+        ends[drive] = len(drive.times_s)
+        if (drive.journey, drive.split) in sides:  # divided in time
+            last_s = drive.times_s[max(window.indices[-1] for window in windows)]
+            ends[drive] = int(drive.times_s.searchsorted(last_s + GAP_S - 1e-6))
+    return entries_for(ends, GAP_S / 2) | {VALIDATED + entry for entry in entries_for(validated)}
 
 
-def _choose_held_out(candidates: list[Drive]) -> list[Drive]:
-    real = [drive for drive in candidates if not isinstance(drive, SceneDrive)]
-    pool = real if len(real) > 1 else [drive for drive in candidates if drive not in real] or real
-    count = min(max(1, round(len(pool) * VALIDATION_SHARE)), MAX_VALIDATION_DRIVES)
-    return [pool[int((index + 0.5) * len(pool) / count)] for index in range(count)]
+def unseen_scenes(settings: DataSettings, trained_on: Iterable[str]) -> DataSettings:
+    """Move the built-in scenes past those that the weights have seen, if they have seen any of them."""
+    names = (entry.removeprefix(VALIDATED).partition("@")[0].partition(":") for entry in trained_on)
+    seeds = [int(seed) for kind, _, seed in names if kind == SceneDrive.kind and seed.isdecimal()]
+    if any(0 <= seed - settings.first_scene < settings.scenes for seed in seeds):
+        return replace(settings, first_scene=max(seeds) + 1)
+    return settings
 
 
-def _split_in_time(training: Sequence[Window], scored: Sequence[Window]) -> tuple[list[Window], list[Window], set[str]]:
-    validation = list(scored[-max(1, round(len(scored) * VALIDATION_SHARE)) :])
-    drive, boundary = validation[0].drive, validation[0].start
-    kept = [
-        window for window in training if window.drive.times_s[window.indices[-1]] <= drive.times_s[boundary] - GAP_S
-    ]
-    if not kept:
-        raise InputError(
-            f"{drive.name} is too short to split into a training and a validation part, {GAP_S:g} s apart. "
-            "Use a longer drive, or several."
-        )
-    return kept, validation, {f"{drive.identity}{UP_TO}{boundary}"}
+def first_unseen_frames(trained_on: Iterable[str]) -> Callable[[Drive], float]:
+    """Return a function that gives the first frame of a drive whose own files none of the weights have seen."""
+    return Seen(trained_on).first_unseen
+
+
+def leave_out_trained(windows: Sequence[Window], trained_on: Iterable[str]) -> tuple[list[Window], list[Skipped]]:
+    """Drop the windows that any of the weights have seen."""
+    return choose_unseen(windows, trained_on)[::2]
+
+
+def _sides(drives: Sequence[Drive]) -> dict[Drive, str | None]:
+    """Give a drive that is in no part the part of its journey, the most reserved if there are several."""
+    of_journey = {drive.journey: side for side in SIDES for drive in drives if drive.split == side}
+    return {drive: drive.split or of_journey.get(drive.journey) for drive in drives}
+
+
+def _by_side(windows: Sequence[Window]) -> dict[str, list[Window]]:
+    sides = _sides(list(by_drive(windows)))
+    return {side: [window for window in windows if (sides[window.drive] or "train") == side] for side in SIDES}
+
+
+def _outside(windows: Sequence[Window], others: Sequence[Window]) -> list[Window]:
+    journeys = by_journey(others)
+    return [window for window in windows if window.drive.journey not in journeys]
+
+
+def _hold_out(windows: Sequence[Window]) -> list[Window]:
+    journeys = list(by_journey(windows).values())
+    real = [journey for journey in journeys if not isinstance(journey[0].drive, SceneDrive)]
+    scenes = [journey for journey in journeys if isinstance(journey[0].drive, SceneDrive)]
+    pool = real if len(real) > 1 else scenes or real
+    count = min(max(1, round(len(pool) * VALIDATION_SHARE)), MAX_VALIDATION_JOURNEYS)
+    return [window for index in range(count) for window in pool[int((index + 0.5) * len(pool) / count)]]
+
+
+def _divide_in_time(training: Sequence[Window], scored: Sequence[Window]) -> tuple[list[Window], list[Window]]:
+    """Validate on the end of each of a journey's drives, and train on what lies `GAP_S` before it."""
+    groups = by_drive(scored)
+    ends = {drive: group[-max(1, round(len(group) * VALIDATION_SHARE)) :] for drive, group in groups.items()}
+    last_s = {drive: drive.times_s[end[0].start] - GAP_S for drive, end in ends.items()}
+    kept = [one for one in training if one.drive in ends and one.drive.times_s[one.indices[-1]] <= last_s[one.drive]]
+    if kept:
+        return kept, [window for end in ends.values() for window in end]
+    raise InputError(
+        f"{next(iter(groups)).name} is too short to split into a training and a validation part, {GAP_S:g} s apart. "
+        "Use a longer drive, or several."
+    )

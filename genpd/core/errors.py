@@ -5,6 +5,10 @@ class InputError(ValueError):
     """A mistake in the input or the options. The message says what was found and what to do."""
 
 
+class OutputExistsError(InputError):
+    """A file would be replaced, and nobody asked for that."""
+
+
 class PredictionError(RuntimeError):
     """A predictor could not produce frames: it ran out of memory, or its output is not a picture."""
 

@@ -1,18 +1,48 @@
-"""Files that genpd keeps: written whole or not at all, versioned, and recognised by their content."""
+"""Files that genpd keeps: written whole or not at all, never over what the user has, and versioned."""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from genpd.core.errors import InputError
+from genpd.core.errors import InputError, OutputExistsError
 
 FINGERPRINT_BLOCK_BYTES = 1 << 16
+
+
+def check_output(path: Path, inputs: Iterable[str | Path] = (), overwrite: bool = False) -> None:
+    """Refuse to write a file where that would lose something, or cannot work. Call it before the work.
+
+    Args:
+        path: The file to be written.
+        inputs: The files that the work reads. None is ever replaced, under any name or link.
+        overwrite: Whether the user asked to replace an existing file.
+    """
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise InputError(f"Cannot write to {path}: {folder} is not writable. Choose another path.") from None
+        return
+    except OSError as error:
+        raise InputError(f"Cannot write to {path}: {error.strerror}. Choose another path.") from error
+    for source in inputs:
+        try:
+            is_input = os.path.samestat(found, Path(source).expanduser().stat())
+        except OSError:  # a camera's address, or the built-in scenes
+            continue
+        if is_input:
+            raise InputError(f"{path} is an input, and writing it would destroy it. Choose another path.")
+    if not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Give the name of a file.")
+    if not overwrite:
+        raise OutputExistsError(f"{path} already exists. Choose another path.")
 
 
 @contextmanager
@@ -50,8 +80,25 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GENPD_CACHE") or user_cache_path("genpd"))
 
 
+def recall(kind: str, key: Any) -> Any:
+    """Return what `remember` kept in the cache under plain values `key`, or None."""
+    with suppress(OSError, ValueError):
+        return json.loads(_cache_file(kind, key).read_bytes())
+    return None
+
+
+def remember(kind: str, key: Any, content: Any) -> None:
+    """Keep plain values in the cache, if it can be written."""
+    with suppress(OSError):
+        write_json(_cache_file(kind, key), content)
+
+
+def _cache_file(kind: str, key: Any) -> Path:
+    return cache_folder() / kind / f"{digest_of(key, 32)}.json"
+
+
 def fingerprint(paths: Iterable[Path]) -> str:
-    """Identify files by their sizes and by three blocks of each, so that a moved or renamed copy is recognised."""
+    """Recognise files by their sizes and three blocks of each. It is quick, and misses a change elsewhere."""
     digest = hashlib.sha256()
     for path in paths:
         size_bytes = path.stat().st_size
@@ -63,6 +110,6 @@ def fingerprint(paths: Iterable[Path]) -> str:
     return digest.hexdigest()[:16]
 
 
-def digest_of(content: Any) -> str:
+def digest_of(content: Any, length: int = 10) -> str:
     """Return a short hash of plain values."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:length]

@@ -1,16 +1,24 @@
 """Options checked against a constructor's signature, which is the only schema."""
 
 import json
+import re
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
 from functools import cache
 from os import PathLike, fspath
+from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from jsonargparse import ArgumentError, ArgumentParser
 
 from genpd.core.errors import InputError
+from genpd.core.size import Size
 
 T = TypeVar("T")
+
+#: The `metadata` of a dataclass field that decides no result, such as where the results go.
+INCIDENTAL = {"is_incidental": True}
 
 
 @cache
@@ -54,3 +62,44 @@ def _parse(cls: type, given: Mapping[str, Any], owner: str) -> dict[str, Any]:
 def instantiate(cls: type[T], given: Mapping[str, Any], owner: str) -> T:
     """Build `cls` from checked options."""
     return cls(**_parse(cls, given, owner))
+
+
+def plain_values(config: Any) -> Any:
+    """Return a config object as what JSON holds, without its `INCIDENTAL` fields.
+
+    An object with a `describe` method stands for what that returns.
+    """
+    if callable(getattr(config, "describe", None)):
+        return plain_values(config.describe())
+    if is_dataclass(config):
+        kept = (field.name for field in fields(config) if not field.metadata.get("is_incidental"))
+        return {name: plain_values(getattr(config, name)) for name in kept}
+    match config:
+        case Size() | PathLike():
+            return str(config)
+        case Enum():
+            return plain_values(config.value)
+        case Mapping():
+            return {str(key): plain_values(value) for key, value in config.items()}
+        case set() | frozenset():
+            return sorted(map(plain_values, config))
+        case list() | tuple():
+            return [plain_values(value) for value in config]
+    return json.loads(json.dumps(config))
+
+
+def import_class(path: str) -> Any:
+    """Return what an import path such as `package.module.Class` names.
+
+    Raises:
+        InputError: If it cannot be imported, with the cause.
+    """
+    try:  # without a colon, an import that fails inside the module would be reported as a missing attribute
+        return resolve_name(":".join(path.replace(":", ".").rsplit(".", 1)))
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import {path!r}: {error}.") from error
+
+
+def is_import_path(name: str) -> bool:
+    """Whether `name` is spelled like `package.module.Class`."""
+    return bool(re.fullmatch(r"\w+([.:]\w+)+", name))

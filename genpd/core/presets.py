@@ -1,6 +1,7 @@
 """Finding and reading YAML presets, genpd's own and users'."""
 
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,31 @@ import yaml
 from genpd.core.errors import InputError
 
 MAX_PRESET_BYTES = 1 << 20
+MAX_EXPANDED_SIZE = 200_000  # values and their characters
 
 
 class StrictLoader(yaml.SafeLoader):
-    """Refuses a repeated key, where PyYAML would silently keep the last."""
+    """Refuses a repeated key, where PyYAML would silently keep the last, and aliases that multiply without bound."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        pending, size = [node], 0
+        while pending:  # this walks the document as its aliases spell it out, and so ends on a circular one too
+            value = pending.pop().value
+            size += 1 + len(value)
+            if size > MAX_EXPANDED_SIZE:
+                raise yaml.YAMLError("With its aliases written out it is too large for a preset.")
+            if isinstance(value, list):
+                pending += chain.from_iterable(item if isinstance(item, tuple) else (item,) for item in value)
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(problem="a key must be a word", problem_mark=key.start_mark)
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} stands twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
@@ -42,12 +57,15 @@ def read_preset(kind: str, name: str) -> dict[str, Any]:
     try:
         with source.open("rb") as stream:
             text = stream.read(MAX_PRESET_BYTES + 1)
-        if len(text) > MAX_PRESET_BYTES:
-            raise InputError(f"{name} is over 1 MiB, too large for a preset. Check the path.")
-        content = yaml.load(text, StrictLoader)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
-    except yaml.YAMLError as error:
+    if len(text) > MAX_PRESET_BYTES:
+        raise InputError(f"{name} is over 1 MiB, too large for a preset. Check the path.")
+    try:
+        content = yaml.load(text, StrictLoader)
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply for a preset. Check the path.") from error
+    except (yaml.YAMLError, ValueError) as error:  # such as a date that does not exist
         raise InputError(f"{name} is not valid YAML. Correct it and save it as UTF-8.\n{error}") from error
     if not isinstance(content, dict):
         raise InputError(f"{name} must hold `key: value` lines, as the built-in {kind} presets do.")

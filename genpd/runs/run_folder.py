@@ -1,13 +1,12 @@
 """A run's folder: `run.json`, and a journal that survives a kill and that processes can share."""
 
 import json
-import platform
+import os
 import sys
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +14,10 @@ from filelock import FileLock, Timeout
 
 from genpd.core.errors import InputError
 from genpd.core.files import digest_of, read_versioned_json, write_json
+from genpd.runs.identity import changes, library_versions
 
 RUN_FILE = "run.json"
-RUN_FORMAT = 1
-LIBRARIES = (
-    "genpd",
-    "torch",
-    "lightning",
-    "diffusers",
-    "transformers",
-    "peft",
-    "opencv-python-headless",
-    "av",
-    "numpy",
-)
+RUN_FORMAT = 2  # in format 1, `config` has no `contents`
 #: What commands write. A folder that has one of these and no `run.json` is the user's, and is left alone.
 OUTPUTS = (
     "*.safetensors",
@@ -44,6 +33,10 @@ OUTPUTS = (
     "segments.csv",
     "delay.csv",
     "steps.csv",
+    "drives.csv",
+    "pairs.csv",
+    "paper",
+    "*.ckpt",
     "journal",
     "samples",
     "rollouts",
@@ -79,27 +72,34 @@ class RunFolder:
         write_json(self.path / RUN_FILE, self.read_card() | entries)
 
     @contextmanager
-    def claim(self, command: str, config: Mapping[str, Any], **entries: Any) -> Iterator[None]:
+    def claim(
+        self, command: str, config: Mapping[str, Any], adopts: Callable[[Record], bool] | None = None, **entries: Any
+    ) -> Iterator[None]:
         """Hold the folder for one run: a new one, or one with the same configuration, which resumes.
 
         Args:
             command: The command that writes it.
-            config: All that decides the results.
+            config: All that decides the results, from `identify`.
+            adopts: Given the `config` of a format 1 run, whose code is unknown, tells whether to continue it.
             **entries: More for `run.json`, which may differ on resuming.
         """
         try:
-            str(self.path.resolve()).encode()  # safetensors and W&B take no other path
+            with suppress(FileNotFoundError):
+                self.path.stat()  # names a loop of links as one
+            os.path.realpath(self.path).encode()  # safetensors and W&B take no other path
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock")
             lock.acquire(blocking=False)
         except UnicodeEncodeError as error:
-            raise InputError(f"The path {self.path.resolve()} is not valid UTF-8. Choose another --out.") from error
+            raise InputError(
+                f"The path {os.path.realpath(self.path)} is not valid UTF-8. Choose another --out."
+            ) from error
         except Timeout as error:
             raise InputError(f"Another run is writing to {self.path}. Wait for it, or choose another --out.") from error
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.") from error
         try:
-            self._begin(command, json.loads(json.dumps(config)))
+            self._begin(command, json.loads(json.dumps(config)), adopts)
             self.update_card(**entries)
             yield
         finally:
@@ -122,35 +122,17 @@ class RunFolder:
                             record = json.loads(line)  # each line has its own copies of the keys, half of its size
                             yield {sys.intern(key): value for key, value in record.items() if key != "kind"}
 
-    def _begin(self, command: str, config: Record) -> None:
+    def _begin(self, command: str, config: Record, adopts: Callable[[Record], bool] | None) -> None:
         if (self.path / RUN_FILE).exists():
             card = self.read_card()
-            difference = _first_difference(
-                {"command": card["command"], **card["config"]}, {"command": command, **config}
-            )
-            if difference:
-                raise InputError(f"{self.path} holds a different run ({difference}). Choose another --out.")
+            if card["command"] != command:
+                raise InputError(f"{self.path} holds a run of `{card['command']}`. Choose another --out.")
+            if card["format_version"] == 1 and adopts and adopts(card["config"]):
+                self.update_card(format_version=RUN_FORMAT, config=config, versions=library_versions())
+            elif changed := changes(card["config"], config):
+                raise InputError(f"{self.path} holds a different run ({changed}). Choose another --out.")
             return
         if taken := [path.name for pattern in OUTPUTS for path in self.path.glob(pattern)]:
             raise InputError(f"{self.path} holds {taken[0]}, which is not from a genpd run. Choose another --out.")
         card = {"format_version": RUN_FORMAT, "command": command, "id": uuid.uuid4().hex[:12], "config": config}
-        write_json(self.path / RUN_FILE, card | {"seed": config.get("seed"), "versions": _versions()})
-
-
-def _first_difference(old: Any, new: Any, where: str = "") -> str | None:
-    if old == new:
-        return None
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-        return next(filter(None, (_first_difference(old[key], new[key], f"{where}.{key}") for key in old)))
-    if not where and old["command"] != new["command"]:
-        return f"`{old['command']}` wrote it"
-    old, new = (str(list(value) if isinstance(value, dict) else value)[:120] for value in (old, new))
-    return f"{where.lstrip('.') or 'its settings'}: {old} there, {new} now"
-
-
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
+        write_json(self.path / RUN_FILE, card | {"seed": config.get("seed"), "versions": library_versions()})

@@ -6,10 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from genpd.core.errors import InputError
 from genpd.core.size import Size
 from genpd.datamodules.evaluation import share_of
-from genpd.datamodules.splits import GAP_S, leave_out_trained, split
 from genpd.datamodules.windows import WindowReader, cut_windows, spread
 from genpd.sources import DataSettings, Drive
 
@@ -103,28 +101,3 @@ def test_the_reader_decodes_each_frame_once_for_all_sizes_and_overlaps():
     assert [frame[0, 0, 0] for frame in small.past] == list(range(4, 13))
     assert [frame[0, 0, 0] for frame in large.future] == list(range(13, 21))
     assert [frame.pixels[0, 0, 0] for frame in small.history(0).frames] == list(range(4, 13))
-
-
-def test_splits_are_by_drive_and_never_validate_on_what_was_seen():
-    windows = windows_of(*(Counting(name, range(34)) for name in "abcde"))
-    training, validation, trained_on = split(windows, windows, frozenset(f"test:{name}" for name in "abcd"))
-    assert {window.drive.name for window in validation} == {"e"}
-    assert {window.drive.identity for window in training} == trained_on == {f"test:{name}" for name in "abcd"}
-
-
-def test_val_and_test_folders_are_never_trained_on():
-    windows = windows_of(*(Counting(name, range(34)) for name in ("train/a", "train/b", "val/c", "test/d")))
-    _, validation, trained_on = split(windows, windows, frozenset())
-    assert ({window.drive.name for window in validation}, trained_on) == ({"val/c"}, {"test:train/a", "test:train/b"})
-
-
-def test_a_lone_drive_is_split_in_time_with_a_gap_and_only_its_end_is_scored_later():
-    drive = Counting("a", range(170))
-    training, validation, trained_on = split(windows_of(drive, hop=1), windows_of(drive), frozenset())
-    assert validation[0].start - training[-1].indices[-1] >= GAP_S * 15
-    kept, skipped = leave_out_trained(windows_of(drive), trained_on)
-    assert [window.start for window in kept] == [window.start for window in validation] == [136, 153]
-    assert "8 clips" in skipped[0].reason
-    short = windows_of(Counting("b", range(40)))
-    with pytest.raises(InputError, match="too short"):
-        split(short, short, frozenset())

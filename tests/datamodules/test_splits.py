@@ -1,0 +1,143 @@
+"""Seen and unseen footage, on real files."""
+
+import cv2
+import numpy as np
+import pytest
+
+from genpd import InputError
+from genpd.datamodules.seen import Seen
+from genpd.datamodules.splits import GAP_S, choose_unseen, chose_checkpoint, divide, record_of, split, unseen_scenes
+from genpd.datamodules.windows import cut_windows
+from genpd.sources import DataSettings, find_footage
+from tests.footage import moving_frames, save_frames, save_video
+
+SIZE = (128, 80)
+BLACK = [np.zeros((80, 128, 3), np.uint8)]
+
+
+def frames(count, seed):
+    return moving_frames(count, SIZE, px_per_frame=3, seed=seed)
+
+
+def windows_in(*paths, hop=None, journey=None):
+    settings = DataSettings(fps=15, hop=hop)
+    drives = find_footage([str(path) for path in paths], settings).drives
+    for drive in drives if journey else ():
+        drive.journey = journey(drive.name)
+    return cut_windows(drives, settings)[0]
+
+
+def names(windows):
+    return {window.drive.name for window in windows}
+
+
+def unseen_starts(path, record):
+    return [window.start for window in choose_unseen(windows_in(path), record).windows]
+
+
+@pytest.fixture
+def record(tmp_path):
+    return record_of(windows_in(save_video(tmp_path / "trained.mp4", frames(136, seed=1)[34:102])))
+
+
+@pytest.mark.parametrize("kind", ["remuxed", "re-encoded", "resized", "trimmed", "as frames", "half the rate"])
+def test_a_copy_of_training_footage_is_left_out(tmp_path, record, kind):
+    original, path = frames(136, seed=1)[34:102], tmp_path / "copy.mkv"
+    copy = {
+        "remuxed": lambda: save_video(path, original),
+        "re-encoded": lambda: save_video(path, original, options={"crf": "32"}),
+        "resized": lambda: save_video(path, [cv2.resize(frame, (96, 48)) for frame in original]),
+        "trimmed": lambda: save_video(path, original[11:-20]),
+        "as frames": lambda: save_frames(tmp_path / "copy", original[:-1], "{:03}.jpg"),
+        "half the rate": lambda: save_video(path, original[1::2], fps=8),
+    }[kind]()
+    other = save_video(tmp_path / "other.mp4", frames(34, seed=2))
+    chosen = choose_unseen(windows_in(copy, other), record, 2)
+    assert (names(chosen.windows), chosen.available, [skip.name for skip in chosen.skipped]) == ({"other"}, 2, ["copy"])
+
+
+@pytest.mark.parametrize("budget", [10_000, 1])
+def test_of_a_longer_recording_only_the_part_that_was_trained_on_is_left_out(tmp_path, monkeypatch, budget):
+    monkeypatch.setattr("genpd.datamodules.seen.HASH_BUDGET", budget)
+    whole = frames(136, seed=1)
+    record = record_of(windows_in(save_video(tmp_path / "part.mp4", whole[42:94])))
+    assert unseen_starts(save_video(tmp_path / "whole.mp4", whole), record) == [0, 17, 102, 119]
+
+
+def test_two_drives_that_begin_and_end_in_black_are_two(tmp_path):
+    first, second = (save_frames(tmp_path / str(n), BLACK * 17 + frames(17, n) + BLACK * 17) for n in (1, 2))
+    record = record_of(windows_in(first))
+    assert unseen_starts(second, record) == [0, 17, 34]
+    assert unseen_starts(save_video(tmp_path / "1.mp4", BLACK * 17 + frames(17, 1) + BLACK * 17), record) == []
+
+
+def test_a_shared_bonnet_does_not_make_two_dark_drives_alike(tmp_path):
+    def at_night(seed):
+        dark = [frame // 16 for frame in frames(17, seed)]
+        for frame in dark:
+            frame[56:] = frames(1, seed=9)[0][56:]
+        return save_frames(tmp_path / str(seed), dark)
+
+    assert unseen_starts(at_night(2), record_of(windows_in(at_night(1)))) == [0]
+
+
+def test_format_1_entries_are_honoured(tmp_path):
+    path = save_video(tmp_path / "drive.mp4", frames(51, seed=1))
+    identity = windows_in(path)[0].drive.identity
+    assert (unseen_starts(path, {identity}), unseen_starts(path, {f"{identity}@17"})) == ([], [17, 34])
+
+
+def test_a_damaged_record_is_refused():
+    with pytest.raises(InputError, match="damaged"):
+        Seen({"pictures:0.000:not base64"})
+
+
+def test_the_cameras_of_a_journey_stay_on_one_side(tmp_path):
+    for seed, name in enumerate(f"{journey}_{camera}" for journey in "abc" for camera in ("left", "right")):
+        save_video(tmp_path / f"{name}.mp4", frames(17, seed))
+    windows = windows_in(tmp_path, journey=lambda name: name[0])
+    parts = split(windows, windows, frozenset())
+    assert names(parts.validation) == names(divide(windows)["val"]) == {"b_left", "b_right"}
+    assert names(parts.training) == names(windows) - names(parts.validation)
+    assert chose_checkpoint(windows, parts.record) == set(choose_unseen(windows, parts.record).windows)
+    one_camera = record_of([window for window in windows if window.drive.name == "a_left"])
+    assert {name[0] for name in names(choose_unseen(windows, one_camera).windows)} == {"b", "c"}
+
+
+def test_val_and_test_are_never_trained_on_however_they_are_given(tmp_path):
+    for seed, side in enumerate(("train", "val", "test")):
+        save_frames(tmp_path / side, frames(17, seed))
+    for windows in (windows_in(tmp_path), windows_in(*tmp_path.iterdir())):
+        parts = split(windows, windows, frozenset())
+        assert (names(parts.training), names(parts.validation)) == ({"train"}, {"val"})
+        assert {side: names(part) for side, part in divide(windows).items()} == {n: {n} for n in names(windows)}
+
+
+def test_a_copy_of_a_training_drive_is_not_validated_on(tmp_path):
+    for name, seed in {"a.mp4": 1, "b.mkv": 1, "c.mp4": 2}.items():
+        save_video(tmp_path / name, frames(17, seed))
+    windows = windows_in(tmp_path)
+    assert names(split(windows, windows, frozenset()).validation) == {"c"}
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_lone_drive_is_split_in_time_with_a_gap_and_only_its_end_is_scored_later(tmp_path, copies):
+    for name in ("a.mp4", "b.mkv")[:copies]:
+        save_video(tmp_path / name, frames(170, seed=1))
+    parts = split(windows_in(tmp_path, hop=1), windows_in(tmp_path), frozenset())
+    assert parts.validation[0].start - parts.training[-1].indices[-1] >= GAP_S * 15
+    assert unseen_starts(tmp_path / "a.mp4", parts.record) == [one.start for one in parts.validation] == [136, 153]
+
+
+def test_a_lone_drive_that_is_short_or_seen_is_refused(tmp_path):
+    short = windows_in(save_video(tmp_path / "a.mp4", frames(40, seed=1)))
+    with pytest.raises(InputError, match="too short"):
+        split(short, short, frozenset())
+    with pytest.raises(InputError, match="have not seen"):
+        split(short, short, record_of(short))
+
+
+def test_scenes_move_past_those_that_were_seen():
+    settings = DataSettings(first_scene=10, scenes=4)
+    assert unseen_scenes(settings, {"scene:12", "validated:scene:20", "video:99"}).first_scene == 21
+    assert unseen_scenes(settings, {"scene:14"}) == settings
