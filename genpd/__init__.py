@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from genpd.teleop.operator import Operator
     from genpd.teleop.vehicle import Vehicle
 
+__version__ = "0.2.0"
 __all__ = [
     "Calibration",
     "Forecast",

@@ -19,7 +19,7 @@ LAYERS = [
     {"registry"},
     {"predictors", "sources"},
     {"scenes"},
-    {"core", "configs"},
+    {"core", "configs", "__version__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

@@ -9,17 +9,20 @@ from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 
+from genpd import __version__
 from genpd.cli.arguments import Parser, parse
 from genpd.core.errors import InputError, PredictionError
 
 _MODULES = {found.name: import_module(f"genpd.cli.{found.name}") for found in iter_modules(__path__)}
 COMMANDS = {name: module for name, module in _MODULES.items() if hasattr(module, "run")}
+INSTALL_ALL = "The light vehicle install leaves it out; `pip install .` in genpd's folder gives everything."
 URL_WITH_SECRET = re.compile(r"(?<=rtsp://)\S*[@?=]\S*", re.IGNORECASE)  # a misplaced argument is quoted back
 
 
 def build_parser() -> Parser:
     """Return the parser of all commands."""
     parser = Parser(prog="genpd", description="Predictive display for teleoperation.")
+    parser.add_argument("--version", action="version", version=f"genpd {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         summary = str(command.__doc__)
@@ -39,8 +42,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, PredictionError) as error:
         print("genpd:", URL_WITH_SECRET.sub("...", str(error)), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except ModuleNotFoundError as error:
+        if (error.name or "genpd").startswith("genpd"):
+            raise
+        print(f"genpd: This needs {error.name}, which is not installed. {INSTALL_ALL}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
-        print("genpd: Stopped. Repeat evaluate, simulate or train to continue it.", file=sys.stderr)
+        print("genpd: Stopped. Repeat evaluate, simulate, train or drive to continue it.", file=sys.stderr)
         return 130
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -55,7 +55,7 @@ class Reprojection:
         sources = self.camera.sources(pose, self.grid, self.rays)
         onward = cv2.remap(flow, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         cv2.scaleAdd(onward, scale, sources, sources)
-        if self.bonnet is None:
+        if self.bonnet is None or self.bonnet_rows is None:
             return sources - self.cells
         np.minimum(sources[..., 1], self.bonnet_rows - 1, out=sources[..., 1])  # the road is never drawn from it
         return cv2.copyTo(flow, self.bonnet, sources - self.cells)
