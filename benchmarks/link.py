@@ -84,7 +84,9 @@ def simulated_ages_s(frames: np.ndarray, stretch: Trace, loss: float, looks_s: n
 def traces(arguments: argparse.Namespace) -> None:
     """Compare age and error with the rival's, and the mean age with the simulator's."""
     looks_s, pooled = looks(arguments.seconds), {system: [] for system in arguments.systems}
-    print("| Trace | System | Age, median | p95 | p95, with zeros | Mean | Mean, simulated | Error |\n" + "|---" * 8 + "|")
+    print(
+        "| Trace | System | Age, median | p95 | p95, with zeros | Mean | Mean, simulated | Error |\n" + "|---" * 8 + "|"
+    )
 
     def print_row(name: str, system: str, measures: np.ndarray) -> None:
         ages_ms, is_up, simulated_ms, errors = measures
@@ -98,7 +100,9 @@ def traces(arguments: argparse.Namespace) -> None:
             seen = Session(system, looks_s).run(frames, partial(replay, stretch, arguments.loss))
             aged, is_ours = seen[1::2], system.startswith("genpd")
             is_up = [rate_mbps(stretch, t_s) > 0 for t_s in aged.time_s]
-            simulated_s = simulated_ages_s(frames, stretch, arguments.loss, looks_s[1::2]) if is_ours else 0 * aged.time_s
+            simulated_s = (
+                simulated_ages_s(frames, stretch, arguments.loss, looks_s[1::2]) if is_ours else 0 * aged.time_s
+            )
             measures = np.array([1000 * (aged.time_s - aged.captured_s), is_up, 1000 * simulated_s, seen.error[::2]])
             pooled[system].append(measures)
             print_row(stretch.name, system, measures)

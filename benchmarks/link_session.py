@@ -155,7 +155,9 @@ class Session:
                     row[4] = cv2.norm(image, frame_at(frames, round(index)), cv2.NORM_L1) / image.size
                 if number % FPS == 0:
                     row[5:] = [process.memory_info().rss / 2**20 for process in processes]
-            pipe.send(np.rec.fromarrays(rows.T, names="time_s,drawn_s,captured_s,stamped_s,error,camera_mib,screen_mib"))
+            pipe.send(
+                np.rec.fromarrays(rows.T, names="time_s,drawn_s,captured_s,stamped_s,error,camera_mib,screen_mib")
+            )
 
 
 class _Process:
