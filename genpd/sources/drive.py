@@ -12,6 +12,7 @@ import numpy as np
 
 from genpd.core.signals import Signals
 from genpd.core.size import Size
+from genpd.sources.sidecar import read_sidecar
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Drive(ABC):
         path: Its file or folder; None for a built-in scene.
         camera: Which of the path's cameras it is, if there may be several.
         origin_s: What the recording's own clock read at `times_s` 0, if it has one.
+        is_even: Whether the frames are known to be evenly spaced, with none missing.
         left_out: The parts of the recording that are not among its frames.
     """
 
@@ -49,6 +51,7 @@ class Drive(ABC):
     path: Path | None = None
     camera = ""
     origin_s: float | None = None
+    is_even = False
     left_out: Sequence[Skipped] = ()
 
     def __init__(self, name: str, times_s: np.ndarray, fps: float) -> None:
@@ -58,9 +61,20 @@ class Drive(ABC):
         self.journey = name
         self.split: str | None = None
 
-    @property
+    @cached_property
     def signals(self) -> Signals:
-        """What was logged beside the pictures, on the clock of `times_s`. It may read files."""
+        """What was logged beside the pictures, on the clock of `times_s`, read on first use.
+
+        `NAME.csv` goes before the recording's own log, signal by signal.
+
+        Raises:
+            InputError: If a log is malformed.
+        """
+        beside = read_sidecar(self.path, self.times_s, self.origin_s) if self.path else Signals()
+        return Signals({**self.logged_signals(), **beside})
+
+    def logged_signals(self) -> Signals:
+        """Return the signals that the recording's own format holds."""
         return Signals()
 
     def signals_between(self, after_s: float, until_s: float) -> Signals:

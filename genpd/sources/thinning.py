@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -30,7 +31,18 @@ def stride_for(fps: float, target_fps: float) -> int:
 
 def even_runs(drive: Drive, target_fps: float) -> list[Run]:
     """Thin a drive towards `target_fps` and split it at each gap. A stretch at another rate is thinned by its own."""
+    if drive.is_even:
+        stride = stride_for(drive.fps, target_fps)
+        return [Run(_indices(len(drive.times_s))[::stride], drive.fps / stride)]
     return list(_runs(drive.times_s, drive.fps, target_fps))
+
+
+@lru_cache(4)
+def _indices(count: int) -> np.ndarray:
+    """Return indices that drives of one length share."""
+    indices = np.arange(count)
+    indices.flags.writeable = False
+    return indices
 
 
 def _runs(times_s: np.ndarray, fps: float, target_fps: float) -> Iterator[Run]:

@@ -1,10 +1,13 @@
+import json
 import re
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from genpd.core.errors import InputError
-from genpd.simulation.traces import TraceSettings, load_trace, trace_file
+from genpd.simulation.traces import TraceSettings, load_trace
 from tests.footage import read_csv
 
 RATES_MBPS = [1.5, 0, 1200.25]
@@ -22,6 +25,12 @@ def load(tmp_path):
 
 def table(header, times, rates=RATES_MBPS, separator=","):
     return "\n".join([header, *(f"{time}{separator}{rate}" for time, rate in zip(times, rates, strict=True))])
+
+
+def iperf3_report(**test):
+    sums = [{"start": n / 2, "end": n / 2 + 0.5, "bits_per_second": rate * 1e6} for n, rate in enumerate(RATES_MBPS)]
+    warm_up = {"start": 0, "end": 1, "bits_per_second": 9, "omitted": True}
+    return {"start": {"test_start": test}, "intervals": [{"sum": one} for one in (warm_up, *sums)]}
 
 
 CLEAN = table("time_s,uplink_mbps", [7, 7.5, 8])
@@ -42,7 +51,20 @@ SPELLINGS = {
     "one doubtful day": table("time,mbps", ["1/2/24 11:59:59.5 AM", "1/2/24 12:00:00 PM", "1/2/24 12:00:00.5 PM"]),
     "past midnight": table("time,mbps", ["23:59:59.5", "00:00:00", "00:00:00.5"]),
     "sparse": "time_s,dl_mbps,ul_mbps\n7,90,1.5\n7.1,80,\n7.2,70,-\n7.5,,0\n8,60,1200.25",
-    "repeated times": table("time_s,mbps", [7, 7, 7.5, 8], [1, 2, 0, 1200.25]),
+    "both directions": table(
+        "time_s,way,mbps", ["7,UL", "7,DL", "7.5,UL", "7.5,DL", "8,DL", "8,UL"], [1.5, 90, 0, 90, 90, 1200.25]
+    ),
+    "directions in turn": table(
+        "time_s,test,mbps", ["1,Download", "2,Download", "7,Upload", "7.5,Upload", "8,Upload"], [90, 90, *RATES_MBPS]
+    ),
+    "a link that goes down": table("time_s,state,mbps", ["7,up", "7.5,down", "8,up"]),
+    "radio rate": table("time_s,tx bitrate (Mbit/s),throughput (Mbit/s)", ["7,867", "7.5,867", "8,867"]),
+    "physical rate": table("time_s,UL PHY rate Mbps,goodput Mbps", ["7,867", "7.5,867", "8,867"]),
+    "ros stamp": table("sec,nanosec,mbps", ["1700000000,500000000", "1700000001,0", "1700000001,500000000"]),
+    "ros 1 stamp": table("stamp.secs,stamp.nsecs,mbps", ["7,0", "7,500000000", "8,0"]),
+    "iperf3": json.dumps(iperf3_report(), indent="\t"),
+    "iperf3 udp server": json.dumps(iperf3_report(protocol="UDP") | {"server_output_json": iperf3_report()}),
+    "iperf3 stream": "\n".join(json.dumps({"event": "interval", "data": one}) for one in iperf3_report()["intervals"]),
 }
 
 
@@ -61,6 +83,19 @@ def test_every_spelling_gives_the_same_trace(load, name):
         (table("time_s,rate mb/s", [7, 7.5, 8]), "bits or bytes", {"rate_unit": "Mbit/s"}),
         (table("time_s,a_mbps,b_mbps", ["7,1", "7.5,1", "8,1"]), "'a_mbps', 'b_mbps'", {"rate_column": "B Mbps"}),
         (table("time_s,download_mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
+        (table("time_s,DLThroughput_Mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
+        (table("time_s,dlthroughput_mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
+        (table("time_s,Link speed Mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
+        (table("time_s,direction,mbps", ["7,DL", "8,DL", "9,DL"]), "--trace.rows", {"rows": "direction=dl"}),
+        (table("timestamp,mbps", [1200000000, 1200000500, 1200001000]), "--trace.time_unit", {"time_unit": "ms"}),
+        (table("time_s,mbps", [7, 7, 8]), "--trace.repeats", {"repeats": "spread"}),
+        (table("time_s,mbps", [7, 7, 8, 8, 9], [1, 0.5, 0, 0, 1200.25]), "--trace.repeats", {"repeats": "sum"}),
+        (table("time_s,mbps", [7, 7, 8, 8, 9], [1, 2, 0, 0, 1200.25]), "--trace.repeats", {"repeats": "mean"}),
+        (
+            table("time_s,modem,mbps", ["7,a", "7,b", "8,a", "8,b", "9,a"], [1.5, 9, 0, 9, 1200.25]),
+            "--trace.rows 'modem=a'",
+            {"rows": "modem=a"},
+        ),
         ("time_ms;kbps\n0;1.500\n500;0\n1000;1.200.250", "Line 2: '1.500'", {"decimal": "comma"}),
         (
             CLEAN.partition("\n")[2],
@@ -90,6 +125,12 @@ def test_what_is_ambiguous_is_refused_until_an_option_settles_it(load, content, 
         ("time_s,mbps\n0,1,5\n1,2,5", "semicolons"),
         (table("time,mbps", ["04/03/2024 23:59:59", "05/03/2024 00:00:00"], [1, 1]), "day or the month"),
         (table("time,mbps", ["2024-03-04 12:58"] * 2, [1, 1]), "hours, minutes and seconds"),
+        ("[ ID] Interval  Transfer  Bitrate\n[  5] 0.00-1.00 sec 1 MBytes 8 Mbits/sec", "iperf3 -c SERVER -i 0.1 -J"),
+        (json.dumps(iperf3_report(reverse=1)), "downlink"),
+        (json.dumps(iperf3_report(protocol="UDP")), "iperf3 -s -J"),
+        (json.dumps({"intervals": [], "error": "unable to connect"}), "unable to connect"),
+        (json.dumps(iperf3_report())[:-9], "one whole iperf3 report"),
+        ('[{"rate": 1}]', "not iperf3's"),
         ("4\n0\n12\n", "not a Mahimahi"),
     ],
 )
@@ -98,8 +139,26 @@ def test_a_bad_file_is_refused_by_its_cause(load, content, cause):
         load(content)
 
 
+def test_a_coarse_clock_keeps_its_outage_and_may_step_back(load):
+    trace = load(table("time_s,mbps", [0, 1, 2, 1, 3, 4], [8, 8, 8, 0, 8, 8]))
+    assert (trace.rates_mbps.tolist(), trace.steps_s.tolist()) == ([8, 8, 0, 8, 8, 8], [1, 0.5, 0.5, 1, 1, 1])
+    assert "line 5" in trace.notes[0]
+
+
+@given(st.lists(st.sampled_from([*'0123456789,;.\n\n -e"{}', "UL", "DL", "1700000000", "12:00:00"])).map("".join))
+def test_any_rows_are_a_trace_or_a_clear_refusal(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text(f"time_s,mbps\n{rows}")
+    try:
+        trace = load_trace(str(path))
+    except InputError:
+        return
+    assert trace.duration_s > 0
+    assert trace.rates_mbps.min() >= 0
+
+
 def test_a_file_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr(trace_file, "MAX_FILE_MIB", 0)
+    monkeypatch.setattr("genpd.core.table.MAX_FILE_MIB", 0)
     with pytest.raises(InputError, match="over the limit"):
         load(CLEAN)
 

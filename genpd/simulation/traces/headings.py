@@ -3,23 +3,25 @@
 import re
 from collections.abc import Callable, Sequence
 
+from genpd.core.cells import TIME_WORDS, time_unit_of
 from genpd.core.errors import InputError
+from genpd.core.table import words_of
 from genpd.simulation.traces.trace import TraceSettings
 
 #: Columns of known loggers that cannot be told from their neighbours, or that state no unit.
 XCAL_RATE = "smart phone smart throughput mobile network ul throughput mbps"
 G_NETTRACK_RATE, G_NETTRACK_UNIT = "ul bitrate", "kbit/s"
 
-TIME_WORDS = frozenset({"time", "timestamp", "datetime", "t", "ts", "elapsed", "epoch", "seconds", "sec"})
 RATE_WORDS = frozenset({"throughput", "tput", "bitrate", "rate", "bandwidth", "bw", "capacity", "goodput"})
 UPLINK_WORDS = frozenset({"uplink", "upload", "ul", "up", "tx", "upstream"})
-DOWNLINK_WORDS = frozenset({"downlink", "download", "dl", "down", "rx", "downstream"})
-TIME_UNITS = {
-    "s": {"s", "sec", "secs", "second", "seconds"},
-    "ms": {"ms", "msec", "millis", "milliseconds"},
-    "us": {"us", "\u00b5s", "\u03bcs", "usec", "microseconds"},
-    "ns": {"ns", "nanoseconds"},
-}
+DOWNLINK_WORDS = frozenset({"downlink", "download", "dl", "down", "rx", "downstream", "inbound"})
+DOWNLINK_START = re.compile(rf"down|(?:dl|rx)(?:{'|'.join(RATE_WORDS)}|[kmg]?bps|speed|thr)")  # as `dlthroughput`
+#: Rates that a radio negotiated or a sender aimed at, which the link need not have carried.
+NOT_CARRIED = re.compile(
+    r"\b(?:phy|mcs|negotiated|nominal|theoretical|target|configured|requested|encoder)\b"
+    r"|\blink (?:speed|rate)|\btx ?(?:bit ?)?rate"
+)
+FRACTION_UNITS = ("ns", "us")
 RATE_UNIT = re.compile(
     r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[KMG])))(?P<prefix>[kmg]?)(?P<what>bits?|bytes?|b)"
     r"(?P<per>ps|[ _]?(?:/|per|_)[ _]?s(?:ec(?:ond)?)?)(?![a-z])",
@@ -27,19 +29,12 @@ RATE_UNIT = re.compile(
 )
 MEGA_PER_PREFIX = {"": 1e-6, "k": 1e-3, "m": 1.0, "g": 1e3}
 MAX_LISTED = 8
+PLAINLY = {"time": "time", "rate": "rate that the uplink carried"}
 
 
-def words_of(heading: str) -> list[str]:
-    """Split `TIME_STAMP`, `Time (s)` or `timeMs` into lower-case words."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower())
-
-
-def likeness(row: Sequence[str], settings: TraceSettings) -> tuple[bool, int, int]:
-    """Rank a row as the header: it has words and no numbers, names both columns, and is wide."""
-    cells = [cell.strip() for cell in row if cell.strip()]
-    is_text = len(cells) > 1 and not any(re.fullmatch(r"[-+]?\d[\d.,]*", cell) for cell in cells)
-    named = bool(_matches(row, settings.time_column, _times)) + bool(_matches(row, settings.rate_column, _rates))
-    return is_text, named, len(cells)
+def count_known(row: Sequence[str], settings: TraceSettings) -> int:
+    """Count how many of the time and the rate a row names."""
+    return bool(_matches(row, settings.time_column, _times)) + bool(_matches(row, settings.rate_column, _rates))
 
 
 def choose_columns(header: Sequence[str], settings: TraceSettings) -> tuple[int, int]:
@@ -50,7 +45,7 @@ def choose_columns(header: Sequence[str], settings: TraceSettings) -> tuple[int,
         if len(found) != 1:
             listed = [repr(header[index][:80]) for index in found or range(len(header)) if header[index]]
             listed[MAX_LISTED:] = ["..."] * (len(listed) > MAX_LISTED)
-            problem = f"No column is {repr(asked) if asked else f'plainly the {kind}'}"
+            problem = f"No column is {repr(asked) if asked else f'plainly the {PLAINLY[kind]}'}"
             raise InputError(
                 f"{f'Several columns could be the {kind}' if found else problem}: it has {', '.join(listed)}. "
                 f"Give a heading or a number with --trace.{kind}_column."
@@ -61,10 +56,28 @@ def choose_columns(header: Sequence[str], settings: TraceSettings) -> tuple[int,
     return chosen[0], chosen[1]
 
 
-def time_unit_of(heading: str) -> str | None:
-    """Return `s`, `ms`, `us` or `ns` if the heading names one."""
-    units = [unit for unit, spellings in TIME_UNITS.items() if spellings & set(words_of(heading))]
-    return units[0] if len(units) == 1 else None
+def fraction_column(header: Sequence[str], time_index: int) -> int | None:
+    """Return the column that holds the rest of a ROS stamp, as `nanosec` after `sec`."""
+    if time_index + 1 == len(header) or not words_of(header[time_index]):
+        return None
+    (*stem, unit), following = words_of(header[time_index]), words_of(header[time_index + 1])
+    is_pair = (
+        unit in ("sec", "secs") and following[:-1] == stem and time_unit_of(header[time_index + 1]) in FRACTION_UNITS
+    )
+    return time_index + 1 if is_pair else None
+
+
+def direction_of(text: str) -> str | None:
+    """Return `up` or `down` if a heading or a cell names one of them."""
+    words = words_of(text)
+    is_down = bool(DOWNLINK_WORDS.intersection(words)) or any(map(DOWNLINK_START.match, words))
+    return "down" if is_down else "up" if UPLINK_WORDS.intersection(words) else None
+
+
+def named_columns(header: Sequence[str], asked: str) -> list[int]:
+    """Return the columns with a heading, or a number counted from 1."""
+    named = [index for index, heading in enumerate(header) if words_of(heading) == words_of(asked)]
+    return named or [index for index in range(len(header)) if str(index + 1) == asked]
 
 
 def rate_scale(heading: str, unit: str | None) -> float:
@@ -83,15 +96,13 @@ def rate_scale(heading: str, unit: str | None) -> float:
 
 
 def _matches(header: Sequence[str], asked: str | None, recognise: Callable[[Sequence[str]], list[int]]) -> list[int]:
-    if asked is None:
-        return recognise(header)
-    named = [index for index, heading in enumerate(header) if words_of(heading) == words_of(asked)]
-    return named or [index for index in range(len(header)) if str(index + 1) == asked]
+    return recognise(header) if asked is None else named_columns(header, asked)
 
 
 def _times(header: Sequence[str]) -> list[int]:
     found = [index for index, heading in enumerate(header) if TIME_WORDS & set(words_of(heading))]
-    return [index for index in found if not RATE_UNIT.search(header[index])]
+    fractions = {fraction_column(header, index) for index in found}
+    return [index for index in found if not RATE_UNIT.search(header[index]) and index not in fractions]
 
 
 def _rates(header: Sequence[str]) -> list[int]:
@@ -102,6 +113,7 @@ def _rates(header: Sequence[str]) -> list[int]:
         index
         for index, heading in enumerate(words)
         if (RATE_UNIT.search(header[index]) or RATE_WORDS & set(heading) or UPLINK_WORDS >= set(heading) > set())
-        and not DOWNLINK_WORDS & set(heading)
+        and direction_of(header[index]) != "down"
+        and not NOT_CARRIED.search(" ".join(heading))
     ]
-    return [index for index in found if UPLINK_WORDS & set(words[index])] or found
+    return [index for index in found if (UPLINK_WORDS - {"tx"}) & set(words[index])] or found

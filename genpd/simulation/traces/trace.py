@@ -27,6 +27,9 @@ class TraceSettings:
         decimal: The decimal mark, for numbers such as 1,234.
         holes: What the link did while nothing was logged: `cut` that time out, `hold` the last rate, or `outage`.
         trim: Drop idle logging, at almost no rate, from both ends.
+        repeats: What rows with one time are, if most share theirs: samples to `spread` in turn, parallel streams to
+            `sum`, or measurements to take the `mean` of.
+        rows: Read only the rows with this value, as `direction=UL`.
     """
 
     time_column: str | None = None
@@ -36,6 +39,8 @@ class TraceSettings:
     decimal: Literal["point", "comma"] | None = None
     holes: Literal["cut", "hold", "outage"] = "cut"
     trim: bool = False
+    repeats: Literal["spread", "sum", "mean"] | None = None
+    rows: str | None = None
 
 
 class Trace:

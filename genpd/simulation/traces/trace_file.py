@@ -1,20 +1,17 @@
-"""Reading a trace from a table of times and rates, or from a Mahimahi file."""
+"""Reading a trace from a table of times and rates, a Mahimahi file, or iperf3's JSON."""
 
 import re
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 
 from genpd.core.errors import InputError
-from genpd.simulation.traces.cells import decimal_mark, read_numbers, read_times_s
-from genpd.simulation.traces.headings import rate_scale
-from genpd.simulation.traces.table import read_columns
+from genpd.core.table import reading
+from genpd.simulation.traces import iperf3
+from genpd.simulation.traces.samples import read_samples
 from genpd.simulation.traces.trace import BYTES_PER_MBIT, OUTAGE_MBPS, Trace, TraceSettings
 
-MAX_FILE_MIB = 256
 MAX_DAYS = 366
-MAX_RATE_MBPS = 1e9
 MAHIMAHI_PACKET_BYTES = 1500
 MAHIMAHI = re.compile(r"\s*+(?:\d{1,11}+[ \t]*+(?:[\r\n]\s*+|\Z))++")
 HOLE_STEPS = 10  # a step this many times the usual one is a hole in an evenly sampled log
@@ -25,14 +22,11 @@ NOTABLE_IDLE_S = 2.0
 
 def read_trace(path: Path, settings: TraceSettings) -> Trace:
     """Read a file, or say what is wrong with it."""
-    try:
-        text = _text_of(path)
-        steps_s, rates_mbps, notes = _mahimahi(text) if MAHIMAHI.fullmatch(text) else _table(text, settings)
+    with reading(path) as text:
+        steps_s, rates_mbps, notes = _read(text, settings)
         if steps_s.sum() > MAX_DAYS * 86_400:
             raise InputError(f"It lasts over {MAX_DAYS} days. Check the times, or give --trace.time_unit.")
         used = _without_idle_ends(steps_s, rates_mbps, settings.trim, notes)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     trace = Trace(path.stem, steps_s[used], rates_mbps[used], notes)
     if trace.outage_share == 1:
         mean_mbps = trace.mean_mbps(0, trace.duration_s)
@@ -43,19 +37,15 @@ def read_trace(path: Path, settings: TraceSettings) -> Trace:
     return trace
 
 
-def _text_of(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_FILE_MIB << 20:
-            raise InputError(f"It is over the limit of {MAX_FILE_MIB} MiB. Keep only its time and rate, or split it.")
-        decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
-    except OSError as error:
-        raise InputError(f"Cannot read it: {error.strerror}. Check the path.") from error
-    if decoded is None:
-        raise InputError("It is not text. Unpack it, or export the sheet as CSV.")
-    text = str(decoded)
-    if text.startswith("version https://git-lfs"):
-        raise InputError("It is a Git LFS pointer, not the data. Run `git lfs pull` in its repository.")
-    return text
+def _read(text: str, settings: TraceSettings) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return how long each rate lasts, the rates in Mbps, and notes."""
+    if MAHIMAHI.fullmatch(text):
+        return _mahimahi(text)
+    if iperf3.is_its_output(text):
+        return *iperf3.read_intervals(text), []
+    times_s, rates_mbps, notes = read_samples(text, settings)
+    steps_s, rates_mbps, more_notes = _filled(np.diff(times_s).round(6), rates_mbps, settings)
+    return steps_s, rates_mbps, notes + more_notes
 
 
 def _mahimahi(text: str) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -70,21 +60,6 @@ def _mahimahi(text: str) -> tuple[np.ndarray, np.ndarray, list[str]]:
     rates_mbps = np.zeros(len(edges_ms) - 1)
     rates_mbps[edges_ms.searchsorted(ends_ms) - 1] = packets * MAHIMAHI_PACKET_BYTES * 1000 / BYTES_PER_MBIT
     return np.diff(edges_ms) / 1000, rates_mbps, []
-
-
-def _table(text: str, settings: TraceSettings) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    times, rates, separator = read_columns(text, settings)
-    scale = rate_scale(rates.heading, settings.rate_unit)
-    mark = settings.decimal or decimal_mark([times, rates], separator)
-    times_s, rates_mbps = read_times_s(times, mark, settings.time_unit), read_numbers(rates, mark) * scale
-    rates.require((rates_mbps >= 0) & (rates_mbps <= MAX_RATE_MBPS), "is not a possible rate. Correct or empty it.")
-    steps_s = np.diff(times_s, prepend=times_s[0])
-    if (steps_s > 0).any():  # else the newest row comes first
-        times.require(steps_s >= 0, "is earlier than the row above. Sort the rows, or keep one recording in a file.")
-    times_s, sample, repeats = np.unique(times_s, return_inverse=True, return_counts=True)
-    if len(times_s) < 2:
-        raise InputError(f"{rates.heading!r} has a rate at only one time, and a trace needs two. Use a longer log.")
-    return _filled(np.diff(times_s).round(6), np.bincount(sample, rates_mbps) / repeats, settings)
 
 
 def _filled(
