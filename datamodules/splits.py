@@ -1,5 +1,6 @@
 """Keeping what a model was trained on apart from what it is scored on. A journey is never on both sides."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -172,8 +173,7 @@ def _divide_in_time(training: Sequence[Window], scored: Sequence[Window]) -> tup
     groups = by_drive(scored)
     ends = {drive: group[-max(1, round(len(group) * VALIDATION_SHARE)) :] for drive, group in groups.items()}
     last_s = {drive: drive.times_s[end[0].start] - GAP_S for drive, end in ends.items()}
-    kept = [one for one in training if one.drive in ends and one.drive.times_s[one.indices[-1]] <= last_s[one.drive]]
-    if kept:
+    if kept := [one for one in training if one.drive.times_s[one.indices[-1]] <= last_s.get(one.drive, -math.inf)]:
         return kept, [window for end in ends.values() for window in end]
     raise InputError(
         f"{next(iter(groups)).name} is too short to split into a training and a validation part, {GAP_S:g} s apart. "

@@ -91,9 +91,7 @@ class RunFolder:
             lock = FileLock(self.path / ".lock")
             lock.acquire(blocking=False)
         except UnicodeEncodeError as error:
-            raise InputError(
-                f"The path {os.path.realpath(self.path)} is not valid UTF-8. Choose another --out."
-            ) from error
+            raise InputError(f"The full path of {self.path} is not valid UTF-8. Choose another --out.") from error
         except Timeout as error:
             raise InputError(f"Another run is writing to {self.path}. Wait for it, or choose another --out.") from error
         except OSError as error:

@@ -124,7 +124,8 @@ def test_a_copy_of_a_training_drive_is_not_validated_on(tmp_path):
 def test_a_lone_drive_is_split_in_time_with_a_gap_and_only_its_end_is_scored_later(tmp_path, copies):
     for name in ("a.mp4", "b.mkv")[:copies]:
         save_video(tmp_path / name, frames(170, seed=1))
-    parts = split(windows_in(tmp_path, hop=1), windows_in(tmp_path), frozenset())
+    windows = windows_in(tmp_path, hop=1)
+    parts = split(windows, [window for window in windows if window.start % 17 == 0], frozenset())
     assert parts.validation[0].start - parts.training[-1].indices[-1] >= GAP_S * 15
     assert unseen_starts(tmp_path / "a.mp4", parts.record) == [one.start for one in parts.validation] == [136, 153]
 
