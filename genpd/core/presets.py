@@ -1,6 +1,7 @@
 """Finding and reading YAML presets, genpd's own and users'."""
 
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -53,9 +54,13 @@ def read_preset(kind: str, name: str) -> dict[str, Any]:
     """Read a built-in preset by its name, or a YAML file by its path."""
     if not is_preset(kind, name):
         raise InputError(f"Unknown {kind} {name!r}. Choose from {', '.join(preset_names(kind))}, or give a YAML file.")
-    source = files("genpd.configs") / kind / f"{name}.yaml" if name in preset_names(kind) else Path(name).expanduser()
+    return read_yaml(files("genpd.configs") / kind / f"{name}.yaml" if name in preset_names(kind) else name)
+
+
+def read_yaml(name: str | Traversable) -> dict[str, Any]:
+    """Read a small YAML file of `key: value` lines."""
     try:
-        with source.open("rb") as stream:
+        with (Path(name).expanduser() if isinstance(name, str) else name).open("rb") as stream:
             text = stream.read(MAX_PRESET_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
@@ -68,5 +73,5 @@ def read_preset(kind: str, name: str) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:  # such as a date that does not exist
         raise InputError(f"{name} is not valid YAML. Correct it and save it as UTF-8.\n{error}") from error
     if not isinstance(content, dict):
-        raise InputError(f"{name} must hold `key: value` lines, as the built-in {kind} presets do.")
+        raise InputError(f"{name} must hold `key: value` lines, as the built-in presets do.")
     return content
