@@ -10,19 +10,19 @@ from weakref import WeakValueDictionary
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
 
 from genpd.core.size import Size
 from genpd.link.messages import MalformedError
 
 #: x264 raises this to one frame's worth. With a larger buffer, a new rate takes several frames to act.
 VBV_BUFFER_BITS = 4000
-X264_OPTIONS = {"preset": "veryfast", "tune": "zerolatency", "x264-params": "keyint=infinite:scenecut=0:threads=1"}
-#: The default conversion truncates, which alone darkens the picture by a grey level.
-EXACT_COLOUR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+#: Left to meet any size, x264 would send a grey or a frozen picture. With its quantiser capped it overshoots instead,
+#: and frames are skipped. Below the other bound, bytes buy nothing that can be seen.
+X264_PARAMS = "keyint=infinite:scenecut=0:threads=1:qpmin=18:qpmax=45"
+X264_OPTIONS = {"preset": "veryfast", "tune": "zerolatency", "x264-params": X264_PARAMS}
 PADDING_PX = 128  # a decoder rounds a picture's sides up by less than this
-MAX_BPS_PER_PIXEL = 8  # past this H.264 gains little, and a sudden fade finds more in the modem's queue
-MIN_BYTES_PER_PIXEL = 1 / 500  # of a frame; below this, road users are lost in the blur
+MAX_BPS_PER_PIXEL = 12  # past this H.264 gains little, and a sudden fade finds more in the modem's queue
+MIN_BYTES_PER_PIXEL = 1 / 500  # of a frame; below this, most of what is sent is headers
 MIN_FRAME_BYTES = 200
 TOKEN_BYTES = 8
 
@@ -111,22 +111,20 @@ class _H264Encoder:
         pixels = size.width * size.height
         self._fps = fps
         self._min_bps = 8 * max(MIN_FRAME_BYTES, MIN_BYTES_PER_PIXEL * pixels) * fps
-        self._max_bps = round(max(MAX_BPS_PER_PIXEL * pixels, 4 * self._min_bps))
+        self._max_bps = round(max(MAX_BPS_PER_PIXEL * pixels, 10 * self._min_bps))
         self._context = context = av.CodecContext.create("libx264", "w")
-        context.width, context.height = size
-        context.pix_fmt = "yuv444p" if size.width % 2 or size.height % 2 else "yuv420p"
+        context.width, context.height = _even(size)
+        context.pix_fmt = "yuv420p"
         context.framerate = Fraction(fps).limit_denominator(1001)
         context.time_base = 1 / context.framerate
         context.bit_rate = self._max_bps  # x264 ignores any rate above the one that it was opened with
         context.options = X264_OPTIONS | {"maxrate": str(self._max_bps), "bufsize": str(VBV_BUFFER_BITS)}
         context.open()
-        self._to_yuv = VideoReformatter()
         self._numbers = itertools.count()
 
     def __call__(self, image: np.ndarray, size_bytes: float) -> bytes:
         self._context.bit_rate = round(min(max(8 * size_bytes * self._fps, self._min_bps), self._max_bps))
-        frame = av.VideoFrame.from_numpy_buffer(image, format="rgb24")
-        frame = self._to_yuv.reformat(frame, format=self._context.pix_fmt, interpolation=EXACT_COLOUR)
+        frame = av.VideoFrame.from_numpy_buffer(_to_yuv(image), format="yuv420p")
         frame.pts = next(self._numbers)
         return b"".join(bytes(packet) for packet in self._context.encode(frame))
 
@@ -135,18 +133,33 @@ class _H264Decoder:
     """Refuses damage instead of concealing it, and a picture larger than was declared before making room for it."""
 
     def __init__(self, size: Size) -> None:
-        self._size = size
+        self._size, self._expected = size, (*_even(size), "yuv420p", False)
         self._context = av.CodecContext.create("h264", "r")
         self._context.thread_count = 1
         max_pixels = (size.width + PADDING_PX) * (size.height + PADDING_PX)
         self._context.options = {"err_detect": "explode", "max_pixels": str(max_pixels)}
-        self._to_rgb = VideoReformatter()
 
     def __call__(self, data: bytes) -> Callable[[], np.ndarray]:
         try:
             frames = self._context.decode(av.Packet(data))
         except av.FFmpegError as error:
             raise MalformedError("a frame that is not H.264 of its declared size") from error
-        if len(frames) != 1 or frames[0].is_corrupt or (frames[0].width, frames[0].height) != self._size:
+        if [(one.width, one.height, one.format.name, one.is_corrupt) for one in frames] != [self._expected]:
             raise MalformedError("a frame that is not one whole picture of its declared size")
-        return lambda: self._to_rgb.reformat(frames[0], format="rgb24", interpolation=EXACT_COLOUR).to_ndarray()
+        width, height = self._size
+        return lambda: cv2.cvtColor(frames[0].to_ndarray(), cv2.COLOR_YUV2RGB_I420)[:height, :width]
+
+
+def _to_yuv(image: np.ndarray) -> np.ndarray:
+    """Return I420 planes with even sides. OpenCV is several times quicker at this than FFmpeg's exact mode."""
+    rows, columns = (side % 2 for side in image.shape[:2])
+    if rows or columns:
+        image = cv2.copyMakeBorder(image, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
+    planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+    averaged = cv2.blur(image, (2, 2), anchor=(0, 0))  # OpenCV takes each block's colour from one corner
+    planes[len(image) :] = cv2.cvtColor(averaged, cv2.COLOR_RGB2YUV_I420)[len(image) :]
+    return planes
+
+
+def _even(size: Size) -> Size:
+    return Size(*(side + side % 2 for side in size))

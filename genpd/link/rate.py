@@ -74,7 +74,7 @@ class RateControl:
 
     def part_bytes(self) -> float:
         """Return the most to write at once."""
-        return max(PACKET_BYTES, self.rate_bps / 8 * PART_S)
+        return max(PACKET_BYTES - OVERHEAD_BYTES, self.rate_bps / 8 * PART_S)
 
     def video_ready_s(self, now_s: float, waiting_bytes: float = 0) -> float:
         """Return when more video may follow what is in flight and `waiting_bytes`. Infinity means after a report."""

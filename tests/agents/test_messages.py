@@ -1,3 +1,4 @@
+import base64
 import struct
 import zlib
 from contextlib import suppress
@@ -26,6 +27,26 @@ def sealed(body):
 
 def message_of(mask, crop=b"", time_s=0.0, box=(0, 0, 99, 99), speed=0.0, version=1):
     return sealed(HEADER.pack(b"g", version, 1, time_s, *box, *[speed] * 4, 500, 0, len(mask)) + mask + crop)
+
+
+@pytest.mark.parametrize(
+    ("stored", "colour"),
+    [
+        (
+            "ZwEHAAAAAAAAAAAAKUAAEAAQADAAIAA4AAAAOAAA9AEDDABjYXIIAAgAY2D4z8AAxADQAQCdASoIAAgAAQAcJaACdLoB+AADsAD+8iJf"
+            "/ILlhdcjX/xIX4kL8SF/4uYAAAD7Td/V",
+            (200, 40, 40),
+        ),
+        ("ZwEHAAAAAAAAAAAAKUAAEAAQADAAIAA4AAAAOAAA9AEDDABjYXIIAAgAY2D4z8AAxAA1Cvbs", None),
+    ],
+    ids=["picture", "bare mask"],
+)
+def test_a_stored_message_of_version_1_still_decodes(stored, colour):
+    car = decode_message(base64.b64decode(stored))
+    assert (car.id, car.label, car.time_s, car.lifetime_s) == (7, "car", 12.5, 0.5)
+    assert (car.box, car.velocity) == ((0.25, 0.25, 0.75, 0.5), (0.5, 0, 0.5, 0))
+    assert car.mask[:, 0].tolist() == [0, 0, 255, 255, 255, 255, 0, 0]
+    assert car.crop is None if colour is None else car.crop.mean((0, 1)) == pytest.approx(colour, abs=4)
 
 
 @pytest.mark.parametrize("time_s", [0.05, 86_400.000001, 1_798_873_378.106881])

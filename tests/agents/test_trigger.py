@@ -1,3 +1,4 @@
+import math
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,14 +17,14 @@ from tests.agents.stage import FPS, ROAD, SIZE, boxed, shot
 CAR = (100, 80, 60, 36)
 
 
-def heard(shots, settings=None, start_s=0.0):
+def heard(shots, settings=None, start_s=0.0, delivered_until=math.inf):
     """Return (frame, size in bytes, object) for each message, after an empty first frame numbered -1."""
     trigger = Trigger(settings=settings or TriggerSettings())
     assert trigger.observe(ROAD, start_s - 1 / FPS, []) == []
     return [
         (index, len(message), decode_message(message))
         for index, (image, detections) in enumerate(shots)
-        for message in trigger.observe(image, start_s + index / FPS, detections)
+        for message in trigger.observe(image, start_s + index / FPS, detections, delivered_until)
     ]
 
 
@@ -51,6 +52,13 @@ def test_a_new_object_is_announced_at_once_kept_alive_and_then_left_alone():
     assert len(frames) <= 5
     assert np.diff(frames).max() < settings.lifetime_s * FPS
     assert settings.follow_s - settings.lifetime_s < frames[-1] / FPS <= settings.follow_s
+
+
+@pytest.mark.parametrize("delivered_until", [-math.inf, 0.1], ids=["no feedback", "an outage"])
+def test_until_video_returns_an_object_is_kept_alive_and_withdrawn_when_it_goes(delivered_until):
+    *alive, (gone_at, _, last) = heard([shot({7: CAR})] * (5 * FPS) + [shot({})] * FPS, None, 0, delivered_until)
+    assert np.diff([*(index for index, *_ in alive), 5 * FPS]).max() < TriggerSettings().lifetime_s * FPS
+    assert (last.lifetime_s, gone_at) == (0, 5 * FPS + 2)
 
 
 @pytest.mark.parametrize("step", [(5, 0), (-12, 2), (0, -3)])
