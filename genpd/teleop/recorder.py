@@ -1,0 +1,155 @@
+"""A record of what the operator was shown, which a crash or a kill leaves readable."""
+
+import csv
+import itertools
+import logging
+import math
+import queue
+import threading
+import time
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TextIO
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+
+from genpd.core.errors import InputError
+from genpd.link.codecs import EXACT_COLOUR
+from genpd.sources.writer import BT709
+
+if TYPE_CHECKING:
+    from genpd.display.shown import Shown
+
+logger = logging.getLogger(__name__)
+
+TABLE = "frames.csv"
+COLUMNS = ("time_s", "utc", "camera", "state", "age_ms", "real_age_ms", "is_delay_known", "fault", "video", "frame")
+MAX_WAITING_BYTES, MAX_WAITING_ROWS = 200_000_000, 100_000
+#: Each frame is a fragment of its own and goes straight to the disk, so the file is whole without its ending.
+CONTAINER_OPTIONS = {"movflags": "empty_moov+frag_every_frame+default_base_moof", "flush_packets": "1"}
+X264_OPTIONS = {"preset": "ultrafast", "tune": "zerolatency", "crf": "20", "g": "120", "threads": "1"}
+TICK = Fraction(1, 1000)
+
+
+class _Entry(NamedTuple):
+    camera: int
+    time_s: float
+    cells: list[object]
+    image: np.ndarray | None
+
+
+class _Video:
+    """One camera's pictures of one size, each at the time that it was shown."""
+
+    def __init__(self, folder: Path, entry: _Entry, shape: tuple[int, ...]) -> None:
+        paths = (folder / f"camera{entry.camera}_{part:03}.mp4" for part in itertools.count())
+        self.path, self.shape = next(path for path in paths if not path.exists()), shape
+        self._start_s, self._pts, self._numbers = entry.time_s, -1, itertools.count()
+        self._container = av.open(str(self.path.absolute()), "w", format="mp4", container_options=CONTAINER_OPTIONS)
+        self._stream = stream = self._container.add_stream("libx264", 30, options=X264_OPTIONS)
+        stream.height, stream.width = shape[:2]
+        stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
+        stream.codec_context.colorspace, stream.codec_context.time_base = BT709, TICK
+        self._to_yuv = VideoReformatter()
+
+    def append(self, image: np.ndarray, time_s: float) -> int:
+        """Write a picture, and return its number in the file."""
+        frame = self._to_yuv.reformat(
+            av.VideoFrame.from_ndarray(image, format="rgb24"),
+            format=self._stream.pix_fmt,
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
+            interpolation=EXACT_COLOUR,
+        )
+        self._pts = max(self._pts + 1, round((time_s - self._start_s) / TICK))
+        frame.pts, frame.time_base = self._pts, TICK
+        self._container.mux(self._stream.encode(frame))
+        return next(self._numbers)
+
+    def close(self) -> None:
+        self._container.close()
+
+
+class Recorder:
+    """Writes videos and `frames.csv` into `folder`, on a thread. It adds to an earlier record, and replaces nothing.
+
+    The screen never waits for it. If the disk falls behind, rows are written without their pictures.
+
+    Attributes:
+        error: What ended the recording early, such as a full disk.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.error: Exception | None = None
+        self._folder = folder
+        self._file = _open_table(folder / TABLE)
+        self._waiting = queue.SimpleQueue[_Entry | None]()
+        self._added_bytes = self._written_bytes = 0  # each is changed by one thread alone
+        self._has_warned = False
+        self._thread = threading.Thread(target=self._run, name="genpd-recorder", daemon=True)
+        self._thread.start()
+
+    def add(self, camera: int, shown: "Shown", now_s: float) -> None:
+        """Keep what a camera's screen showed at `now_s`, on `time.monotonic`. Call it from one thread."""
+        if self.error or self._waiting.qsize() > MAX_WAITING_ROWS:
+            return
+        image = shown.image
+        if image is not None and self._added_bytes - self._written_bytes > MAX_WAITING_BYTES:
+            if not self._has_warned:
+                logger.warning("The recording has fallen behind. Some of its rows will have no picture.")
+            image, self._has_warned = None, True
+        utc = datetime.fromtimestamp(time.time() - time.monotonic() + now_s, UTC).isoformat(timespec="milliseconds")
+        ages_ms = (f"{1000 * age_s:.1f}" if math.isfinite(age_s) else "" for age_s in (shown.age_s, shown.real_age_s))
+        fault = " ".join((shown.fault or "").split())
+        cells: list[object] = [f"{now_s:.4f}", utc, camera, shown.state, *ages_ms, shown.is_delay_known, fault]
+        self._added_bytes += 0 if image is None else image.nbytes
+        self._waiting.put(_Entry(camera, now_s, cells, image))
+
+    def close(self) -> None:
+        """Write what is waiting, and finish the files."""
+        self._waiting.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            with self._file, ExitStack() as open_videos:
+                self._write_all(open_videos)
+        except (OSError, av.FFmpegError) as error:
+            self.error = error
+            logger.warning("The recording in %s has stopped: %s. The picture goes on.", self._folder, error.strerror)
+
+    def _write_all(self, open_videos: ExitStack) -> None:
+        table, videos = csv.writer(self._file), dict[int, _Video]()
+        while entry := self._waiting.get():
+            place: list[object] = ["", ""]
+            if entry.image is not None:
+                video = videos.get(entry.camera)
+                if video is None or video.shape != entry.image.shape:
+                    if video:
+                        video.close()
+                    video = open_videos.enter_context(closing(_Video(self._folder, entry, entry.image.shape)))
+                    videos[entry.camera] = video
+                place = [video.path.name, video.append(entry.image, entry.time_s)]
+                self._written_bytes += entry.image.nbytes
+            table.writerow([*entry.cells, *place])
+
+
+def _open_table(path: Path) -> TextIO:
+    """Open the table for adding rows, each of which is written at once."""
+    header = ",".join(COLUMNS) + "\r\n"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file = path.open("a+", buffering=1, encoding="utf-8", errors="replace", newline="")
+        file.seek(0)
+        if not (first := file.readline(len(header))):
+            file.write(header)
+    except OSError as error:
+        raise InputError(f"Cannot record in {path.parent}: {error.strerror}. Name another folder.") from error
+    if first and first != header:
+        file.close()
+        raise InputError(f"{path} is not a record of what an operator was shown. Name another folder.")
+    return file
