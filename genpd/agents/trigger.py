@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from genpd.agents.detection import Detection, Detector
-from genpd.agents.messages import decode_message, encode_message
+from genpd.agents.messages import MAX_LIFETIME_S, decode_message, encode_message
 from genpd.agents.novelty import Novelty
 from genpd.agents.settings import DEFAULT_TRIGGER, PAPER_TRIGGER, TriggerSettings
 from genpd.agents.sighting import Sighting
@@ -20,6 +20,7 @@ RESERVE_SHARE = 0.6  # of a second's budget, which a refresh leaves for newer ob
 RESERVE_RAMP_S = 0.6  # the age of an object from which it leaves all of that
 LOST_S = 0.12  # a detector may miss an object for this long before it is withdrawn
 RENEW_SHARE = 0.7  # of a message's lifetime, so that the next arrives before it ends
+SLOW_LINK_LIFETIMES = 2  # in a known outage the next message may queue, and the object must not blink
 FALSE_MISFIT = 2.0  # past this, no picture is better than the old one
 
 
@@ -131,7 +132,9 @@ class Trigger:
     def _announcement(self, track: int, now: Sighting, earlier: Sighting | None) -> AnnouncedObject:
         followed = self._followed[track]
         if followed.sent is None or (track in now.objects and self._is_refreshed(followed, now)):
-            return now.portrait(track, earlier, self.settings.lifetime_s)
+            is_link_slow = self.settings.follow_s < now.time_s - self._delivered_s < math.inf
+            lifetime_s = min(self.settings.lifetime_s * (SLOW_LINK_LIFETIMES if is_link_slow else 1), MAX_LIFETIME_S)
+            return now.portrait(track, earlier, lifetime_s)
         nothing = np.zeros((1, 1, 3), np.uint8)
         return replace(followed.sent, time_s=now.time_s, mask=nothing[..., 0], crop=nothing, lifetime_s=0.0)
 

@@ -31,6 +31,7 @@ class _Write:
     start: int
     end: int
     sent_s: float
+    datagram_bytes: int = 0  # written after it, and before the next
 
 
 class RateControl:
@@ -82,7 +83,7 @@ class RateControl:
             return math.inf
         empty_s = self._left_s
         for write in self._writes:
-            empty_s = max(empty_s, write.sent_s) + self._crossing_s(write.end - write.start)
+            empty_s = max(empty_s, write.sent_s) + self._crossing_s(write.end - write.start + write.datagram_bytes)
         if waiting_bytes:
             return math.inf if max(empty_s - now_s, 0) + self._crossing_s(waiting_bytes) > LEAD_S else now_s
         return empty_s - LEAD_S if self._writes else now_s
@@ -101,6 +102,8 @@ class RateControl:
     def sent_datagram(self, size_bytes: int, now_s: float) -> None:
         queued_bytes = max(0.0, self._datagram_bytes - (now_s - self._datagram_s) * self.rate_bps / 8)
         self._datagram_bytes, self._datagram_s = queued_bytes + size_bytes + OVERHEAD_BYTES, now_s
+        if self._writes:
+            self._writes[-1].datagram_bytes += size_bytes + OVERHEAD_BYTES
 
     def sent_heartbeat(self, now_s: float) -> None:
         if len(self._unanswered) < BASE_BUCKETS:
