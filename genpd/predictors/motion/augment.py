@@ -11,7 +11,7 @@ from genpd.core.size import Size
 from genpd.predictors.motion.fields import resize, size_of
 
 
-def roughen(clip: np.ndarray, size: Size, rng: Generator) -> np.ndarray:
+def augment_clip(clip: np.ndarray, size: Size, rng: Generator) -> np.ndarray:
     """Return a random variation of `clip`, of `size`."""
     if rng.random() < 0.04:
         clip = clip[::-1]
@@ -29,7 +29,7 @@ def roughen(clip: np.ndarray, size: Size, rng: Generator) -> np.ndarray:
     return _recorded(frames, rng)
 
 
-def mistime(intervals: np.ndarray, rng: Generator) -> np.ndarray:
+def jitter_intervals(intervals: np.ndarray, rng: Generator) -> np.ndarray:
     """Return frame intervals that are sometimes wrong, as those of footage converted between frame rates are."""
     intervals = intervals.copy()
     if rng.random() < 0.2:

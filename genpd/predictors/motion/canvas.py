@@ -1,29 +1,147 @@
-"""Warps and fades a picture: with OpenCV for display, and with torch for training."""
+"""Draws the future from the newest frame alone: its scenery warped, and each mover whole on top. Nothing is faded."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
-from genpd.predictors.motion.fields import resize, size_of, warp
-from genpd.predictors.motion.network import Strokes
-from genpd.predictors.motion.thumbnail import CELL
-from genpd.predictors.motion.transport import enlarge, sample
+from genpd.core.size import Size
+from genpd.predictors.motion.fields import inpaint, resize, size_of, warp
+from genpd.predictors.motion.movers import Mover
+from genpd.predictors.motion.thumbnail import CELL, working_size
 
-WASH_OFFSET = 64  # bytes are far quicker than floats, and this lets them hold a wash that darkens
-
-
-def draw(pixels: np.ndarray, flow: np.ndarray, strength: np.ndarray, wash: np.ndarray) -> np.ndarray:
-    """Draw one future frame from uint8 `pixels` (H, W, 3), given its `Strokes` as arrays (h, w, C)."""
-    size = size_of(pixels)
-    strength = resize(cv2.cvtColor(cv2.convertScaleAbs(strength, alpha=255), cv2.COLOR_GRAY2RGB), size)
-    wash = resize(cv2.convertScaleAbs(np.maximum(wash * 255 + WASH_OFFSET, 0)), size)
-    picture = warp(pixels, flow)
-    cv2.multiply(picture, strength, picture, scale=1 / 255)
-    return cv2.addWeighted(picture, 1, wash, 1, -WASH_OFFSET, picture)
+MARGIN = 2  # working pixels that are carried around a mover's outline
+TAIL = 12  # and over which one that the edge of the picture cuts off is continued, as it thins out
+MIN_SCALE, MAX_SCALE = 0.9, 1.6
+MASKED = 255
 
 
-def draw_differentiably(pictures: Tensor, strokes: Strokes) -> Tensor:
-    """Draw the future frames from `pictures` (N, C, H, W) of the working size."""
-    flow, strength, wash = (enlarge(field, CELL) for field in (strokes.flow * CELL, strokes.strength, strokes.wash))
-    return torch.addcmul(wash, strength, sample(pictures, flow))
+class WarpField(NamedTuple):
+    """Where everything is at one time.
+
+    Attributes:
+        flow: (h, w, 2): where each cell's scenery is in the newest frame, in cells.
+        placements: For each mover, its scale and then its shift (x, y), in working pixels from the top left corner.
+    """
+
+    flow: np.ndarray
+    placements: Sequence[tuple[float, np.ndarray]]
+
+
+class Canvas:
+    """A uint8 picture (H, W, 3), taken apart into layers.
+
+    Attributes:
+        covers: For each mover, how much of each working pixel belongs to it, from 0 to 1, with a border of `TAIL`.
+        holes: uint8 at the working size: `MASKED` where a mover hid the scenery.
+        scenery: The picture, with those holes filled from either side.
+    """
+
+    def __init__(self, pixels: np.ndarray, small: np.ndarray, movers: Sequence[Mover]) -> None:
+        self.pixels, self.movers = pixels, movers
+        self.working = working_size(size_of(pixels))
+        masks = [self._mask(mover) for mover in movers]
+        self.covers = [_cover(mask) for mask in masks]
+        self.boxes = [np.reshape(cv2.boundingRect(cv2.dilate(mask, None)), (2, 2)).cumsum(0) for mask in masks]
+        taken = np.max(masks, axis=0) if movers else np.zeros(self.working[::-1], np.uint8)
+        self.holes = cv2.erode(taken, None)
+        self.scenery = pixels.copy() if movers else pixels
+        for box in self.boxes:
+            self._fill(small, taken, box)
+        self.disturbed = [self._disturbed(mover, mask) for mover, mask in zip(movers, masks, strict=True)]
+
+    def without_movers(self, flows: np.ndarray) -> np.ndarray:
+        """Return flows (N, h, w, 2) in which the cells under each mover move as those around it do."""
+        if not self.movers:
+            return flows
+        count, height, width, _ = flows.shape
+        channels = np.ascontiguousarray(flows.transpose(1, 2, 0, 3)).reshape(height, width, -1)
+        known = ~np.any(self.disturbed, axis=0)
+        for cells in self.disturbed:
+            left, top, across, down = cv2.boundingRect(cells.view(np.uint8))
+            box = np.s_[max(0, top - 3) : top + down + 3, max(0, left - 3) : left + across + 3]
+            around = inpaint(channels[box], known[box], (min(across, down),) * 2)
+            np.copyto(channels[box], around, where=cells[box][..., None])
+        return np.ascontiguousarray(channels.reshape(height, width, count, 2).transpose(2, 0, 1, 3))
+
+    def field(self, flow: np.ndarray, steps: float, change: np.ndarray | None = None) -> WarpField:
+        """Place the movers `steps` ahead. They follow any `change` (h, w, 2) that was made to the scenery's `flow`."""
+        placements = []
+        for mover in self.movers:
+            scale = math.exp(min(max(mover.growth * steps, math.log(MIN_SCALE)), math.log(MAX_SCALE)))
+            centre = mover.centre + mover.velocity * steps
+            if change is not None:
+                centre = _followed(centre, change)
+            placements.append((scale, centre - scale * mover.centre))
+        return WarpField(flow, placements)
+
+    def draw(self, field: WarpField) -> np.ndarray:
+        """Return a new picture (H, W, 3)."""
+        return self._compose(self.scenery, self.pixels, field, None)
+
+    def unseen(self, field: WarpField) -> np.ndarray:
+        """Return bool (H, W): where `draw` shows what lay beyond the edge of the picture, or behind a mover."""
+        small = self._compose(self.holes, np.zeros_like(self.holes), field, MASKED)
+        return resize(small, size_of(self.pixels)) > MASKED // 2
+
+    def _compose(self, scenery: np.ndarray, front: np.ndarray, field: WarpField, outside: int | None) -> np.ndarray:
+        picture = warp(scenery, field.flow, outside)
+        zoom = np.divide(size_of(picture), self.working)
+        for cover, box, (scale, shift) in zip(self.covers, self.boxes, field.placements, strict=True):
+            corners = ((box + (box == [(0, 0), self.working]) * [[-TAIL], [TAIL]]) * scale + shift) * zoom
+            (left, top), (right, bottom) = corners.clip(0, size_of(picture)).round().astype(int)
+            patch = picture[top:bottom, left:right]
+            if patch.size:
+                offset = shift * zoom - (left, top)
+                alpha = _placed(cover, scale * zoom, offset - TAIL * scale * zoom, size_of(patch), 0)
+                moved = _placed(front, (scale, scale), offset, size_of(patch), outside)
+                patch[:] = cv2.blendLinear(moved, patch, alpha, 1 - alpha)
+        return picture
+
+    def _mask(self, mover: Mover) -> np.ndarray:
+        mask = cv2.fillConvexPoly(np.zeros(self.working[::-1], np.uint8), mover.outline, MASKED)
+        return cv2.dilate(mask, np.ones((2 * MARGIN + 1,) * 2, np.uint8))
+
+    def _fill(self, small: np.ndarray, taken: np.ndarray, box: np.ndarray) -> None:
+        """Continue the rows of the scenery through a hole: roads, kerbs and horizons mostly run across."""
+        (left, top), (right, bottom) = (box + np.array([[-CELL, 0], [CELL, 0]])).clip(0, self.working)
+        region = np.s_[top:bottom, left:right]
+        filling = cv2.convertScaleAbs(inpaint(small[region], taken[region] == 0, (right - left, 2)))
+        zoom = np.divide(size_of(self.pixels), self.working)
+        start, end = (np.array([(left, top), (right, bottom)]) * zoom).round().astype(int)
+        patch = self.scenery[start[1] : end[1], start[0] : end[0]]
+        if patch.size:
+            is_hole = resize(self.holes[region], size_of(patch)) // MASKED
+            patch[:] = cv2.copyTo(resize(filling, size_of(patch)), is_hole, patch.copy())
+
+    @staticmethod
+    def _disturbed(mover: Mover, mask: np.ndarray) -> np.ndarray:
+        return cv2.dilate(resize(mask, size_of(mover.cells)) | mover.cells, None) > 0
+
+
+def _cover(mask: np.ndarray) -> np.ndarray:
+    cover = cv2.copyMakeBorder(cv2.boxFilter(mask // MASKED, cv2.CV_32F, (3, 3)), *[TAIL] * 4, cv2.BORDER_REPLICATE)
+    ramp = np.linspace(0, 1, TAIL, dtype=np.float32)
+    for side in (cover, cover[:, ::-1], cover.T, cover.T[:, ::-1]):
+        side[:, :TAIL] *= ramp
+    return cover
+
+
+def _followed(point: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """Return the place, in working pixels, from which a backward `flow` in cells points at `point`."""
+    place = point
+    for _ in range(3):
+        x, y = (place / CELL - 0.5).clip(0, np.subtract(size_of(flow), 1))
+        place = point - CELL * np.array([cv2.getRectSubPix(part, (1, 1), (x, y)).item() for part in cv2.split(flow)])
+    return place
+
+
+def _placed(
+    image: np.ndarray, scale: Sequence[float] | np.ndarray, offset: np.ndarray, size: Size, outside: int | None
+) -> np.ndarray:
+    """Scale an image from its top left corner and move it by `offset`, onto one of `size`."""
+    placement = np.array([[scale[0], 0, offset[0] + (scale[0] - 1) / 2], [0, scale[1], offset[1] + (scale[1] - 1) / 2]])
+    border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT
+    return cv2.warpAffine(image, placement, size, None, cv2.INTER_LINEAR, border, outside or 0)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genpd.predictors.motion.measure import FLASH, Pair
+from genpd.predictors.motion.measure import Pair
 from genpd.predictors.motion.shake import measure_shake
 from genpd.predictors.motion.track import MAX_PAIRS, Track
 from genpd.predictors.motion.transport import blur, sample
@@ -18,8 +18,6 @@ from genpd.predictors.motion.transport import blur, sample
 VELOCITIES, EVIDENCE = 7, 10
 SPREAD_CELLS = 3.0  # how far textured cells lend their flow to plain ones
 FAINT_TEXTURE = 30.0  # the squared gradient at which a cell gets half a vote
-LIGHTING_CELLS = 2.0  # the blur that leaves a picture's lighting and removes its objects
-MAX_DRIFT = 0.03  # of the exposure, per step
 
 
 class Past(NamedTuple):
@@ -28,15 +26,13 @@ class Past(NamedTuple):
     Attributes:
         flows: (B, MAX_PAIRS, 2, h, w), as in `Pair`.
         evidence: (B, 2, 4, h, w), of the two newest pairs.
-        brightening: (B, MAX_PAIRS).
         spans: (B, MAX_PAIRS): each pair's interval, in steps.
-        cells: (B, MAX_PAIRS + 1, C, h, w): the frames, from 0 to 255.
+        cells: (B, MAX_PAIRS + 1, h, w): the frames' green, from 0 to 255.
         pairs: (B,): how many pairs are not repeats.
     """
 
     flows: Tensor
     evidence: Tensor
-    brightening: Tensor
     spans: Tensor
     cells: Tensor
     pairs: Tensor
@@ -50,31 +46,26 @@ class Cues(NamedTuple):
         evidence: (B, EVIDENCE, h, w): texture, mismatches and brightness, each of a size of about 1.
         shake: (B, MAX_PAIRS, 2), from `measure_shake`.
         shortness: (B, 1, 1): one over the number of pairs.
-        layers: (B, 3, C, h, w), in [0, 1]: the newest picture, its lighting, and the track's mean picture.
-        drift: (B, 1, 1, 1): the relative gain in exposure per step.
     """
 
     velocities: Tensor
     evidence: Tensor
     shake: Tensor
     shortness: Tensor
-    layers: Tensor
-    drift: Tensor
 
 
-def stack_pairs(pairs: Sequence[Pair], with_evidence: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the pairs' flows (N, 2, h, w), the evidence of the first so many, and their brightening."""
+def stack_pairs(pairs: Sequence[Pair], with_evidence: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs' flows (N, 2, h, w), and the evidence of the first so many."""
     flows = np.array([pair.flow.transpose(2, 0, 1) for pair in pairs])
-    evidence = np.array([pair.evidence for pair in pairs[:with_evidence]])
-    return flows, evidence, np.array([pair.brightening for pair in pairs])
+    return flows, np.array([pair.evidence for pair in pairs[:with_evidence]])
 
 
 def past_of(track: Track, device: torch.device) -> Past:
     """Return one track, as a batch of one."""
     pairs = [min(index, track.pairs - 1) for index in range(MAX_PAIRS)]
-    cells = np.array([track.thumbnail(min(index, track.pairs)).cells for index in range(MAX_PAIRS + 1)])
+    cells = np.array([track.thumbnail(min(index, track.pairs)).cells[..., 1] for index in range(MAX_PAIRS + 1)])
     measured = stack_pairs([track.pair(index) for index in pairs], with_evidence=2)
-    parts = *measured, track.spans[pairs], cells.transpose(0, 3, 1, 2), np.array(track.pairs)
+    parts = *measured, track.spans[pairs], cells, np.array(track.pairs)
     return Past(*(torch.as_tensor(part[None], dtype=torch.float32, device=device) for part in parts))
 
 
@@ -91,22 +82,12 @@ def gather_cues(past: Past) -> Cues:
     in_place = steady[:, 0], steady[:, 1], steady[:, 2:].mean(1)
     estimates = torch.stack([newest, spread / total, *in_place, followed[0], followed[1].lerp(followed[2], 0.5)], 1)
 
-    greens = past.cells[:, :, past.cells.shape[2] // 2].contiguous()
-    restlessness = (greens[:, 1:] - greens[:, :1]).abs().mean(1, keepdim=True)
+    restlessness = (past.cells[:, 1:] - past.cells[:, :1]).abs().mean(1, keepdim=True)
     levels = torch.cat([texture.sqrt(), past.evidence[:, :, 2:].flatten(1, 2), restlessness], 1)
     shortness = past.pairs.reciprocal()[:, None, None]
-    extras = greens[:, :2] / 128 - 1, shortness[..., None].expand_as(restlessness)
+    extras = past.cells[:, :2] / 128 - 1, shortness[..., None].expand_as(restlessness)
     evidence = torch.cat([(levels + 1).log() - 1.2, *extras], 1)
-
-    picture, mean = (image.contiguous() / 255 for image in (past.cells[:, 0], past.cells.mean(1)))
-    layers = torch.stack([picture, blur(picture, LIGHTING_CELLS), mean], 1)
-    return Cues(estimates, evidence, shake, shortness, layers, _exposure_drift(past)[:, None, None, None])
-
-
-def _exposure_drift(past: Past) -> Tensor:
-    """Return the middle one of the three newest changes in brightness, or none after a flash, which does not go on."""
-    least, middle, most = (past.brightening / past.spans)[:, :3].sort().values.unbind(1)
-    return middle.clamp(-MAX_DRIFT, MAX_DRIFT) * (most.maximum(-least) < FLASH)
+    return Cues(estimates, evidence, shake, shortness)
 
 
 def _followed_back(flows: Tensor) -> Tensor:

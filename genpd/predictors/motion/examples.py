@@ -42,13 +42,8 @@ class Moments(NamedTuple):
 
 def make_example(clip: np.ndarray, intervals: np.ndarray) -> dict[str, Tensor]:
     """Measure uint8 grey frames (T, H, W) of the working size. The first are the context, `intervals` apart."""
-    flows, evidence, brightening = stack_pairs(list(map(measure_pair, clip[1:], clip[:-1])))
-    fields = {
-        "flows": flows,
-        "evidence": evidence[: len(intervals)],
-        "brightening": brightening,
-        "intervals": intervals,
-    }
+    flows, evidence = stack_pairs(list(map(measure_pair, clip[1:], clip[:-1])), with_evidence=len(intervals))
+    fields = {"flows": flows, "evidence": evidence, "intervals": intervals}
     return {"pictures": torch.from_numpy(clip)} | {name: torch.from_numpy(part).half() for name, part in fields.items()}
 
 
@@ -71,9 +66,8 @@ def choose_moments(batch: dict[str, Tensor]) -> Moments:
     past = Past(
         flows=take("flows", behind),
         evidence=take("evidence", behind[:, :2]),
-        brightening=take("brightening", behind),
         spans=intervals / intervals.sort().values[:, MAX_PAIRS // 2, None],
-        cells=functional.avg_pool2d(frames, CELL)[:, :, None],
+        cells=functional.avg_pool2d(frames, CELL),
         pairs=pairs[:, 0].float(),
     )
     newest, future = frames[:, :1], take("pictures", now + 1 + ahead)

@@ -36,9 +36,27 @@ def pixel_grid(size: Size) -> np.ndarray:
     return grid
 
 
-def warp(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    """Read `image` (H, W, ...) where `flow` (h, w, 2) points, repeating the border."""
-    size = size_of(image)
-    sources = resize_flow(flow, size)
-    sources += pixel_grid(size)
-    return cv2.remap(image, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+def warp(image: np.ndarray, flow: np.ndarray, outside: int | None = None) -> np.ndarray:
+    """Read `image` (H, W, ...) where `flow` (h, w, 2) points. Beyond its edge lies `outside`, or else the border."""
+    border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT
+    offsets = resize_flow(flow, size_of(image))
+    return cv2.remap(image, offsets, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, None, border, outside or 0)
+
+
+def inpaint(image: np.ndarray, known: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
+    """Interpolate `image` (H, W, C) from its `known` (H, W) pixels, up to `reach` (x, y) away, by inverse distance."""
+    across, down = (1 / (1 + np.arange(-side, side + 1, dtype=np.float32) ** 2) for side in reach)
+    weights = known.astype(np.float32) + np.float32(1e-7)  # with nothing known within reach, it is a blur
+    total, weight = (cv2.sepFilter2D(part, -1, across, down) for part in (image * weights[..., None], weights))
+    return total / weight[..., None]
+
+
+def length(vectors: np.ndarray) -> np.ndarray:
+    """Return |x| + |y| of (..., 2)."""
+    return np.abs(vectors[..., 0]) + np.abs(vectors[..., 1])
+
+
+def median_motion(flow: np.ndarray) -> np.ndarray:
+    """Return the median (x, y) of a flow (h, w, 2), from a sample of its cells."""
+    samples = flow[::2, ::2].reshape(-1, 2)
+    return np.sort(samples, axis=0)[len(samples) // 2]

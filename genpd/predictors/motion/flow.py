@@ -1,7 +1,7 @@
 """`flow`: tuned motion extrapolation, with no learning."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -13,7 +13,6 @@ from genpd.predictors.motion.track import Track
 # How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.
 LOCAL_MEMORY, TURN_MEMORY, BOUNCE_MEMORY = 0.6, 0.7, 8.0
 SPEED_KEPT_PER_STEP = 0.985
-MAX_FADE, HALF_FADE_CELLS = 0.3, 2.0  # the further detail is moved, the less sure its place, and the more it fades
 # A cell moves to the extent that its flow explains the newest pair better than stillness does.
 TRUST_BLUR_CELLS, TRUST_SHARPNESS, TRUST_FLOOR_LEVELS, TRUST_GAIN = 0.6, 6, 0.1, 1.05
 
@@ -29,18 +28,15 @@ class FlowForecast(MotionForecast):
     """Follows a steady field (h, w, 2), in cells per step, back from each pixel to its source."""
 
     def __init__(self, track: Track, velocity: np.ndarray) -> None:
-        super().__init__(track)
         self.velocity = velocity
-        self.cells = track.thumbnail(0).cells / 255
+        super().__init__(track)
 
-    def strokes(self, steps: Sequence[float]) -> Iterator[tuple[np.ndarray, ...]]:
-        for ahead in steps:
-            flow = np.zeros_like(self.velocity)
+    def flows(self, steps: Sequence[float]) -> np.ndarray:
+        flows = np.zeros((len(steps), *self.velocity.shape), np.float32)
+        for flow, ahead in zip(flows, steps, strict=True):
             for step in range(math.ceil(ahead)):
                 flow += warp(self.velocity, flow) * (min(1.0, ahead - step) * SPEED_KEPT_PER_STEP ** (step + 1))
-            distance = np.abs(flow).sum(axis=-1, keepdims=True)
-            fade = MAX_FADE * distance / (distance + HALF_FADE_CELLS)
-            yield flow, 1 - fade, fade * warp(self.cells, flow)
+        return flows
 
 
 def _velocity(track: Track) -> np.ndarray:

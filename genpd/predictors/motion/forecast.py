@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -13,13 +13,17 @@ from torch import Tensor
 from genpd.core.frame import Frame
 from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import History
-from genpd.predictors.motion.canvas import draw
-from genpd.predictors.motion.crossers import carry, find_crossers
+from genpd.predictors.motion.bounds import bounded_arrays
+from genpd.predictors.motion.canvas import Canvas, WarpField
+from genpd.predictors.motion.movers import find_movers
+from genpd.predictors.motion.search import LOOK_AHEAD_STEPS
+from genpd.predictors.motion.steering import steerable
 from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
 from genpd.predictors.persistence import HeldFrame
 
 # Motion is followed at full speed for this many steps, then eases to a halt over so many more.
 FULL_SPEED_STEPS, EASING_STEPS = 8.0, 8.0
+FRAMES_PER_PASS = 8
 
 #: Maps the scenery's backward flow, float32 (h, w, 2) in cells, and the time that it is for, to the flow to draw.
 Correction = Callable[[np.ndarray, float], np.ndarray]
@@ -30,6 +34,7 @@ class MotionPredictor(Predictor):
 
     context_frames = CONTEXT_FRAMES
     min_context_frames = 2
+    uses_signals = True
 
     @abstractmethod
     def extrapolate(self, track: Track) -> Forecast:
@@ -39,49 +44,74 @@ class MotionPredictor(Predictor):
         track = find_track(history)
         if track is None:
             return HeldFrame(history.frames[-1], is_blind=True)
-        return StillForecast(track) if track.is_still else self.extrapolate(track)
+        return steerable(StillForecast(track) if track.is_still else self.extrapolate(track), track)
 
 
 class MotionForecast(Forecast):
-    """Draws any time, whole or fractional, from the newest frame of a track."""
+    """Draws any time, whole or fractional, from the newest frame of a track.
 
-    is_quick = True
+    A subclass only says how the scenery moves. Whatever it says, everything in the newest frame stays visible: the
+    flow is bounded before it is drawn, and what moves against it is lifted out and drawn whole on top.
+    """
+
+    is_quick = draws_afresh = True
 
     def __init__(self, track: Track) -> None:
         self.origin = track.frames[0]
         self.step_s = track.step_s
-        self.crossers = find_crossers(track)
+        movers = [] if track.is_still else find_movers(track, bounded_arrays(self.flows([LOOK_AHEAD_STEPS]))[0])
+        self.canvas = Canvas(self.origin.pixels, track.thumbnail(0).colour, movers)
         self.correction: Correction | None = None
+        self.fixed: np.ndarray | None = None
+        self._latest: tuple[float, WarpField] | None = None
 
     @abstractmethod
-    def strokes(self, steps: Sequence[float]) -> Iterable[tuple[np.ndarray, ...]]:
-        """Yield the flow, strength and wash of the picture that lies each number of steps ahead."""
+    def flows(self, steps: Sequence[float]) -> np.ndarray:
+        """Return the scenery's backward flow at each number of steps ahead: float32 (N, h, w, 2), in cells."""
 
-    def corrected(self, correction: Correction) -> Forecast:
-        """Return this forecast with `correction` applied to the scenery's flow, in place of any earlier one."""
+    def scenery_flow(self, t_s: float) -> np.ndarray:
+        """Return the flow that a correction would be given for `t_s`."""
+        return self.canvas.without_movers(self.flows([self._steps_to(t_s)]))[0]
+
+    def corrected(self, correction: Correction, fixed: np.ndarray | None = None) -> Forecast:
+        """Return this forecast with `correction` applied to the scenery's flow, in place of any earlier one.
+
+        Cells that are `fixed` (h, w) to the camera, such as a bonnet's, do not move, and the scenery passes behind.
+        """
         forecast = copy.copy(self)
-        forecast.correction = correction
+        forecast.correction, forecast.fixed, forecast._latest = correction, fixed, None
         return forecast
 
     def at(self, t_s: float) -> Frame:
-        (pixels,) = self._pictures([t_s])
-        return Frame(pixels, t_s)
+        return Frame(self.canvas.draw(self._field(t_s)), t_s)
+
+    def unseen(self, t_s: float) -> np.ndarray:
+        return self.canvas.unseen(self._field(t_s))
 
     def render(self, times_s: Sequence[float]) -> Tensor:
         width, height = self.origin.size
         frames = np.empty((len(times_s), 3, height, width), np.float32)
-        for frame, pixels in zip(frames, self._pictures(times_s), strict=True):
-            for plane, channel in zip(frame, cv2.split(pixels), strict=True):
-                np.divide(channel, np.float32(255), out=plane)
+        for start in range(0, len(times_s), FRAMES_PER_PASS):
+            some = slice(start, start + FRAMES_PER_PASS)
+            for frame, field in zip(frames[some], self._fields(times_s[some]), strict=True):
+                for plane, channel in zip(frame, cv2.split(self.canvas.draw(field)), strict=True):
+                    np.divide(channel, np.float32(255), out=plane)
         return torch.from_numpy(frames)
 
-    def _pictures(self, times_s: Sequence[float]) -> Iterator[np.ndarray]:
+    def _field(self, t_s: float) -> WarpField:
+        """Return one time's field, and keep it: a display asks for the picture and then for its mask."""
+        latest = self._latest
+        if latest is None or latest[0] != t_s:
+            latest = self._latest = t_s, self._fields([t_s])[0]
+        return latest[1]
+
+    def _fields(self, times_s: Sequence[float]) -> list[WarpField]:
         steps = [self._steps_to(t_s) for t_s in times_s]
-        for t_s, ahead, (flow, *tones) in zip(times_s, steps, self.strokes(steps), strict=True):
-            picture = draw(self.origin.pixels, self.correction(flow, t_s) if self.correction else flow, *tones)
-            for crosser in self.crossers:
-                carry(picture, self.origin.pixels, crosser, ahead)
-            yield picture
+        flows = self.canvas.without_movers(self.flows(steps))
+        if not self.correction:
+            return list(map(self.canvas.field, bounded_arrays(flows), steps))
+        corrected = np.array(list(map(self.correction, flows.copy(), times_s)), np.float32)
+        return list(map(self.canvas.field, bounded_arrays(corrected, self.fixed), steps, corrected - flows))
 
     def _steps_to(self, t_s: float) -> float:
         steps = max(0.0, (t_s - self.origin.time_s) / self.step_s)
@@ -94,9 +124,8 @@ class StillForecast(MotionForecast):
     """A scene in which nothing moves, unless a correction moves it."""
 
     def __init__(self, track: Track) -> None:
+        self.grid = track.thumbnail(0).cells.shape[:2]
         super().__init__(track)
-        self.cells = track.thumbnail(0).cells
 
-    def strokes(self, steps: Sequence[float]) -> Iterator[tuple[np.ndarray, ...]]:
-        for _ in steps:
-            yield np.zeros_like(self.cells[..., :2]), np.ones_like(self.cells[..., :1]), np.zeros_like(self.cells)
+    def flows(self, steps: Sequence[float]) -> np.ndarray:
+        return np.zeros((len(steps), *self.grid, 2), np.float32)

@@ -25,14 +25,12 @@ class Pair(NamedTuple):
         evidence: (4, h, w), from grey levels: the mean squared gradient across and down, then the mean mismatch that
             is left by the flow, and by no motion at all.
         travel: How far the textured cells moved on average, in cells.
-        brightening: The whole scene's relative gain in brightness.
         likeness: The correlation of the frames' detail once they are aligned: near 0 across a cut.
     """
 
     flow: np.ndarray
     evidence: np.ndarray
     travel: float
-    brightening: float
     likeness: float
 
 
@@ -52,7 +50,7 @@ def measure_pair(newer: np.ndarray, older: np.ndarray) -> Pair:
     evidence = np.stack([*moments[:2], *(reduced(np.abs(mismatch), CELL) for mismatch in (moved, still))])
     flow = flow + _correction(moments)
     travel = _travel(flow, moments[0] + moments[1])
-    return Pair(flow, evidence, travel, brightening, _likeness(newer, aligned))
+    return Pair(flow, evidence, travel, _likeness(newer, aligned))
 
 
 def _rough_flow(newer: np.ndarray, older: np.ndarray) -> np.ndarray:

@@ -6,17 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from genpd.predictors.motion.canvas import draw_differentiably
+from genpd.predictors.motion.bounds import bounded
 from genpd.predictors.motion.cues import Past, gather_cues
 from genpd.predictors.motion.examples import Moments, mirror_flow, mirrored
-from genpd.predictors.motion.network import MotionNetwork, Strokes
+from genpd.predictors.motion.network import MotionNetwork
 from genpd.predictors.motion.thumbnail import CELL
+from genpd.predictors.motion.transport import enlarge, sample
 
 # These keep a clip in which nothing happens from dominating the loss.
 QUIET_ERROR, QUIET_CELLS = 2 / 255, 0.2
-# Weights beside the pixel error. Alone, that would fade whatever is uncertain and bend straight edges. Fading is
-# charged for, rather than sharpness rewarded: a reward is soon earned with ripples.
-FADE_PENALTY, BEND_PENALTY, HINDSIGHT_WEIGHT = 0.07, 0.1, 0.1
+# Weights beside the pixel error. Alone, that would bend straight edges, and squeeze whatever is uncertain.
+BEND_PENALTY, HINDSIGHT_WEIGHT = 0.1, 0.1
 
 
 def rollout_loss(network: MotionNetwork, moments: Moments, symmetry: float, dtype: torch.dtype) -> Tensor:
@@ -31,24 +31,28 @@ def rollout_loss(network: MotionNetwork, moments: Moments, symmetry: float, dtyp
         moments = Moments(past, *_joined(moments[1:], twins[1:]))
     elif torch.rand(()) < 0.5:
         moments = mirrored(moments)
-    strokes = network.paint(network.plan(gather_cues(moments.past), dtype), moments.steps)
+    flows = bounded(network.decode(network.encode(gather_cues(moments.past), dtype), moments.steps))
     reach = _mean(moments.hindsight.abs()) + QUIET_CELLS
-    loss = _target_losses(strokes, moments, reach).mean()
+    loss = _target_losses(flows, moments, reach).mean()
     if symmetry:
-        flow, twin_flow = strokes.flow.chunk(2)
+        flow, twin_flow = flows.chunk(2)
         loss = loss + symmetry * (_mean((flow - mirror_flow(twin_flow)).abs()) / reach[: len(flow)]).mean()
     return loss
 
 
-def _target_losses(strokes: Strokes, moments: Moments, reach: Tensor) -> Tensor:
+def draw_differentiably(pictures: Tensor, flows: Tensor) -> Tensor:
+    """Warp `pictures` (N, C, H, W) of the working size by `flows` (N, 2, h, w) in cells, as `Canvas` warps scenery."""
+    return sample(pictures, enlarge(flows * CELL, CELL))
+
+
+def _target_losses(flows: Tensor, moments: Moments, reach: Tensor) -> Tensor:
     """Return each target's error over that of the stale frame, with penalties: (N,)."""
-    error = _mean((draw_differentiably(moments.newest, strokes) - moments.truth).abs())
+    error = _mean((draw_differentiably(moments.newest, flows) - moments.truth).abs())
     detail = _detail(moments.truth)
-    faded = _mean((1 - strokes.strength) * detail)
-    bend = sum(_mean(strokes.flow.diff(n=2, dim=dim).abs()) for dim in (2, 3)) / reach
+    bend = sum(_mean(flows.diff(n=2, dim=dim).abs()) for dim in (2, 3)) / reach
     # The pixel error gives no direction once an edge is more than a few pixels off; measured flow does.
-    miss = _mean(((strokes.flow - moments.hindsight).abs() / reach[:, None, None, None]).log1p() * detail)
-    penalties = FADE_PENALTY * faded + BEND_PENALTY * bend + HINDSIGHT_WEIGHT * miss
+    miss = _mean(((flows - moments.hindsight).abs() / reach[:, None, None, None]).log1p() * detail)
+    penalties = BEND_PENALTY * bend + HINDSIGHT_WEIGHT * miss
     return error / (moments.stale_error + QUIET_ERROR) + penalties
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from genpd.predictors.motion.layers import zeroed
+from genpd.predictors.motion.blocks import zeroed
 from genpd.predictors.motion.track import MAX_PAIRS
 
 CALM_CELLS = 0.003  # per step; shake below this is noise of measurement
@@ -39,12 +39,12 @@ class Shake(NamedTuple):
     Attributes:
         drift: (B, 2): a lasting change of velocity.
         path: (B, 2, STEPS): a further displacement during each step. It ends with the last.
-        doubt: (B, 2): how unsure both are, as a velocity.
+        uncertainty: (B, 2): how unsure both are, as a velocity.
     """
 
     drift: Tensor
     path: Tensor
-    doubt: Tensor
+    uncertainty: Tensor
 
 
 def displacement(path: Tensor, steps: Tensor) -> Tensor:
@@ -82,5 +82,5 @@ class ShakeFilter(nn.Module):
         plus, minus = self.filter(torch.cat([torch.stack([shape, -shape]), setting.expand(2, -1, -1, -1)], -1))
         linear = (self.linear * measured[:, :, None]).sum(-1)
         velocities = torch.addcmul(linear, (plus - minus)[..., 1:], size) * LEARNED_GAIN
-        doubt = (size[..., 0] + CALM_CELLS) * functional.softplus((plus + minus)[..., 0] + 0.5)
-        return Shake(velocities[..., 0], velocities[..., 1:], doubt)
+        uncertainty = (size[..., 0] + CALM_CELLS) * functional.softplus((plus + minus)[..., 0] + 0.5)
+        return Shake(velocities[..., 0], velocities[..., 1:], uncertainty)

@@ -9,7 +9,7 @@ from threadpoolctl import LibController, ThreadpoolController
 
 
 @contextmanager
-def lone_inference(device: torch.device) -> Iterator[None]:
+def single_threaded(device: torch.device) -> Iterator[None]:
     """Run torch without gradients, autocast or helper threads, and leave the program's other threads as they are.
 
     Operations of a few microseconds lose more by waking helpers than they gain: on a display's background thread,

@@ -15,8 +15,9 @@ CELL = 4  # working pixels along the side of one cell of a motion field
 
 
 class Thumbnail(NamedTuple):
-    """A frame as motion is measured on it: uint8 grey at the working size, and float32 RGB (0 to 255) per cell."""
+    """A frame as motion is measured on it: uint8 RGB and grey at the working size, and float32 RGB per cell."""
 
+    colour: np.ndarray
     grey: np.ndarray
     cells: np.ndarray
 
@@ -36,4 +37,4 @@ def reduced(image: np.ndarray, factor: int) -> np.ndarray:
 def make_thumbnail(pixels: np.ndarray) -> Thumbnail:
     """Reduce a uint8 RGB picture (H, W, 3)."""
     small = resize(pixels, working_size(size_of(pixels)))
-    return Thumbnail(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), reduced(small, CELL).astype(np.float32))
+    return Thumbnail(small, cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), reduced(small, CELL).astype(np.float32))

@@ -1,7 +1,7 @@
 """`warpnet`: a small trained network that continues measured motion, and warps the newest real pixels."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -13,15 +13,15 @@ from genpd.core.errors import require_between
 from genpd.core.files import fingerprint
 from genpd.core.frame import Frame, require_finite
 from genpd.predictors.base import quickest_dtype
-from genpd.predictors.motion.augment import mistime, roughen
+from genpd.predictors.motion.augment import augment_clip, jitter_intervals
 from genpd.predictors.motion.cues import gather_cues, past_of
 from genpd.predictors.motion.examples import choose_moments, make_example
 from genpd.predictors.motion.fields import resize, size_of
 from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
 from genpd.predictors.motion.muon import Muon
-from genpd.predictors.motion.network import MotionNetwork, Plan
+from genpd.predictors.motion.network import Encoding, MotionNetwork
 from genpd.predictors.motion.objective import rollout_loss
-from genpd.predictors.motion.threads import lone_inference
+from genpd.predictors.motion.threads import single_threaded
 from genpd.predictors.motion.thumbnail import working_size
 from genpd.predictors.motion.track import Track
 from genpd.predictors.recipe import Recipe
@@ -29,14 +29,13 @@ from genpd.predictors.trainable import TrainablePredictor, load_weights_file
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("warpnet.safetensors")
 SHIPPED_DRIVES = Path(__file__).with_name("warpnet.json")
-FRAMES_PER_PASS = 8
 
 
 class WarpNet(MotionPredictor, TrainablePredictor):
-    """Predicts where each part of the picture goes, and softens only what it cannot place.
+    """Predicts where each part of the picture goes, and moves the newest frame's pixels there.
 
     Args:
-        fading: How much of the fading that it has learned to apply, from 0 to 1. Less is sharper, with more error.
+        fading: Has no effect: nothing is faded. Model folders of format 1 name it.
         augment: In training, the share of clips that are given random camera faults, shake and passers-by.
         symmetry: In training, the penalty for predicting a mirrored clip differently. With 0, a step is half the work.
     """
@@ -47,7 +46,6 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         super().__init__()
         for name, share in (("fading", fading), ("augment", augment), ("symmetry", symmetry)):
             require_between(f"warpnet's {name}", share, 0, 1)
-        self.fading = fading
         self.augment = augment
         self.symmetry = symmetry
         self.trained_on = frozenset(json.loads(SHIPPED_DRIVES.read_text())["trained_on"])
@@ -64,20 +62,20 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         self.adapt()
         self.dtype = quickest_dtype(self.device)
         if not self.recipe:
-            self.motion.planner.to(self.dtype)
+            self.motion.encoder.to(self.dtype)
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def extrapolate(self, track: Track) -> MotionForecast:
-        with lone_inference(self.device):
-            plan = self.motion.plan(gather_cues(past_of(track, self.device)), self.dtype)
-        return WarpForecast(track, self.motion, plan, self.fading)
+        with single_threaded(self.device):
+            encoding = self.motion.encode(gather_cues(past_of(track, self.device)), self.dtype)
+        return WarpForecast(track, self.motion, encoding)
 
     def encode(self, context: Tensor, future: Tensor, fps: float) -> dict[str, Tensor]:
         clip = np.stack([cv2.cvtColor(Frame(image, 0).pixels, cv2.COLOR_RGB2GRAY) for image in (*context, *future)])
         size, intervals = working_size(size_of(clip[0])), np.ones(len(context) - 1)
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
         if rng.random() < self.augment:
-            return make_example(roughen(clip, size, rng), mistime(intervals, rng))
+            return make_example(augment_clip(clip, size, rng), jitter_intervals(intervals, rng))
         return make_example(np.stack([resize(image, size) for image in clip]), intervals)
 
     def make_optimizer(self, weights: list[nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
@@ -88,18 +86,15 @@ class WarpNet(MotionPredictor, TrainablePredictor):
 
 
 class WarpForecast(MotionForecast):
-    """A plan, from which the painter draws any time."""
+    """An encoded track, from which the decoder gives the flow of any time."""
 
-    def __init__(self, track: Track, network: MotionNetwork, plan: Plan, fading: float) -> None:
-        super().__init__(track)
+    def __init__(self, track: Track, network: MotionNetwork, encoding: Encoding) -> None:
         self.network = network
-        self.fading = fading
-        self.plan = plan
+        self.encoding = encoding
+        super().__init__(track)
 
-    def strokes(self, steps: Sequence[float]) -> Iterator[tuple[np.ndarray, ...]]:
-        for some in self.plan.scales.new_tensor([steps]).split(FRAMES_PER_PASS, dim=1):
-            with lone_inference(some.device):
-                strokes = self.network.paint(self.plan, some, self.fading)
-            require_finite(sum(float(stroke.sum()) for stroke in strokes))
-            arrays = (stroke.permute(0, 2, 3, 1).contiguous().cpu().numpy() for stroke in strokes)
-            yield from zip(*arrays, strict=True)
+    def flows(self, steps: Sequence[float]) -> np.ndarray:
+        with single_threaded(self.encoding.scales.device):
+            flows = self.network.decode(self.encoding, self.encoding.scales.new_tensor([steps]))
+            require_finite(float(flows.sum()))
+            return flows.permute(0, 2, 3, 1).contiguous().cpu().numpy()

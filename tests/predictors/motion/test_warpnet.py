@@ -1,12 +1,13 @@
 import threading
 
-import numpy as np
 import pytest
 import torch
 
 import genpd
 from genpd.predictors import Frame, History
-from genpd.predictors.motion.canvas import draw_differentiably
+from genpd.predictors.motion.bounds import bounded
+from genpd.predictors.motion.canvas import Canvas
+from genpd.predictors.motion.objective import draw_differentiably
 from genpd.predictors.motion.warpnet import SHIPPED_WEIGHTS
 from genpd.scenes import StreetScene
 from tests.footage import distance
@@ -38,25 +39,18 @@ def test_the_shipped_weights_beat_flow_on_unseen_scenes(warpnet):
 def test_training_draws_what_the_display_draws(warpnet):
     frames = street(3)
     forecast = warpnet.forecast(History.evenly_spaced(frames[:9], 15, 8))
-    strokes = warpnet.network.paint(forecast.plan, torch.tensor([[5.0]]), warpnet.fading)
-    trained = draw_differentiably(frames[8:9], strokes)
+    forecast.canvas = Canvas(forecast.origin.pixels, forecast.origin.pixels, movers=[])
+    trained = draw_differentiably(
+        frames[8:9], bounded(warpnet.network.decode(forecast.encoding, torch.tensor([[5.0]])))
+    )
     assert 255 * distance(trained, forecast.render([13 / 15])) < 0.6
 
 
 def test_weights_that_give_nan_raise_instead_of_drawing():
     broken = genpd.load_predictor("warpnet", device="cpu")
-    broken.network.planner[1].bias.fill_(torch.nan)
+    broken.network.encoder[1].bias.fill_(torch.nan)
     with pytest.raises(genpd.core.errors.PredictionError, match="NaN"):
         broken.predict(street(3)[None, :9])
-
-
-def test_less_fading_is_sharper():
-    frames = street(3, (288, 192))
-    jolts = np.random.default_rng(0).integers(0, 12, (9, 2))  # what cannot be foreseen is what fades
-    context = torch.stack([frames[i, :, y : y + 160, x : x + 256] for i, (x, y) in enumerate(jolts)])[None]
-    futures = (genpd.load_predictor("warpnet", fading=fading).predict(context) for fading in (0, 1))
-    sharp, faded = (future.diff().abs().mean() for future in futures)
-    assert sharp > 1.02 * faded
 
 
 @pytest.mark.parametrize("option", ["fading", "augment", "symmetry"])
@@ -68,7 +62,7 @@ def test_shares_are_checked(option):
 def test_a_forecast_uses_one_thread_and_leaves_the_programs_count_alone(warpnet):
     before, counts = torch.get_num_threads(), []
     torch.set_num_threads(3)
-    hook = warpnet.network.planner.register_forward_hook(lambda *_: counts.append(torch.get_num_threads()))
+    hook = warpnet.network.encoder.register_forward_hook(lambda *_: counts.append(torch.get_num_threads()))
 
     def forecast():
         warpnet.forecast(History.evenly_spaced(street(3)[:9], 15, 8))

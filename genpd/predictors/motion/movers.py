@@ -1,0 +1,196 @@
+"""Things that move against the scenery, such as a crossing cyclist: their outline, velocity and growth.
+
+No detector is involved, and a thing that is not found here is still shown, as part of the scenery. So the tests
+below only have to keep out what would be drawn worse as a layer. Distances are in pixels of the working size.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from genpd.predictors.motion.fields import length, median_motion, pixel_grid, size_of, warp
+from genpd.predictors.motion.search import (
+    HELD_SHARE,
+    LOOK_AHEAD_STEPS,
+    NOISE_LEVELS,
+    Candidate,
+    Search,
+    blend,
+    mismatch,
+    planes,
+)
+from genpd.predictors.motion.thumbnail import CELL, reduced
+from genpd.predictors.motion.track import Track
+
+FIT_PAIRS = 4  # over which the velocity is fitted: enough to even out a stride, or a bounce of the camera
+OUTLIER_LEVELS, DAMPING, GROWTH_DAMPING = 15.0, 0.002, 3000.0
+MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
+MIN_UPRIGHT = 0.12  # the share of its edges that show sideways motion; those of a lane marking do not
+# How far the scenery's warp must miss it by in a step, and the same as a share of its speed against the whole picture.
+MIN_LAG, MIN_LAG_SHARE = 0.5, 0.5
+LARGE_PIXELS, MAX_OLD_MISMATCH = 150, 0.62
+TIE_LEVELS, LIMB_LEVELS = 4, 16
+
+
+class Mover(NamedTuple):
+    """A thing in the newest frame.
+
+    Attributes:
+        outline: int32 (N, 2): the corners of a convex polygon around it.
+        centre: (2,): the point that it grows from.
+        velocity: (2,), per step, pointing forwards.
+        growth: Its relative gain in size per step.
+        cells: uint8 (h, w): where the measured flow is its own, or is disturbed by it.
+    """
+
+    outline: np.ndarray
+    centre: np.ndarray
+    velocity: np.ndarray
+    growth: float
+    cells: np.ndarray
+
+
+def find_movers(track: Track, expected: np.ndarray) -> list[Mover]:
+    """Return what moves against the scenery, largest first, so that no mover is drawn over a smaller one.
+
+    `expected` (h, w, 2) is the backward flow, in cells, that the scenery would be drawn by `LOOK_AHEAD_STEPS` ahead.
+    """
+    if track.pairs < 2:
+        return []
+    search, movers = Search(track), []
+    for candidate in search.candidates():
+        if mover := _Fit(track, search, candidate).mover(expected):
+            movers.append(mover)
+            cv2.fillConvexPoly(search.free, mover.outline // CELL, 0)
+    return sorted(movers, key=lambda mover: -cv2.contourArea(mover.outline))
+
+
+class _Fit:
+    """Fits one velocity and growth to a candidate's pixels, in a box around it."""
+
+    def __init__(self, track: Track, search: Search, candidate: Candidate) -> None:
+        self.track, self.search, self.cells = track, search, candidate.cells
+        left, top, width, height = cv2.boundingRect(candidate.cells)
+        rise = 1 + height // 5
+        self.cell_box = np.s_[max(0, top - rise) : top + height + rise, max(0, left - 1) : left + width + 1]
+        self.box = tuple(slice(side.start * CELL, side.stop * CELL) for side in self.cell_box)
+        self.corner = np.array([self.box[1].start, self.box[0].start], np.int32)
+        self.ages = np.cumsum([0, *track.spans[:FIT_PAIRS]])
+        self.motion = np.array([*(candidate.shift / -self.ages[1]), 0])
+        self.grey = track.thumbnail(0).grey[self.box]
+        self.centre = np.array(size_of(self.grey), np.float32) / 2
+        self.newest = planes(track.thumbnail(0).colour[self.box])
+        self.inside = cv2.resize(self.cells[self.cell_box], size_of(self.grey), interpolation=cv2.INTER_NEAREST)
+        self.scenery = cv2.blur(search.scenery_mismatch[self.box], (3, 3))
+        self.whole = cv2.max(cv2.blur(search.whole_mismatch[self.box], (3, 3)), self.scenery)
+        across, down = (cv2.Sobel(self.grey, cv2.CV_32F, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
+        places = pixel_grid(size_of(track.thumbnail(0).grey))[: len(across), : across.shape[1]] - self.centre
+        self.slopes = np.stack([across, down, across * places[..., 0] + down * places[..., 1]]).reshape(3, -1)
+
+    def mover(self, expected: np.ndarray) -> Mover | None:
+        """Return the fitted mover, or None if the candidate is better left in the scenery."""
+        weights, _ = self._compare()
+        for index in (1, 2):
+            self._refine(index, weights)
+        weights, pixels = self._compare()
+        pixels = cv2.morphologyEx(pixels, cv2.MORPH_OPEN, np.ones((3, 1), np.uint8))
+        if cv2.countNonZero(pixels) < MIN_PIXELS or not self._has_its_shape(pixels):
+            return None
+        if not self._needs_a_layer(pixels, expected):
+            return None
+        for index in range(2, len(self.ages)):
+            self._refine(index, weights * pixels)
+        if not self._lasts(pixels):
+            return None
+        outline = _hull(self._with_limbs(pixels)) + self.corner
+        return Mover(outline, self.centre + self.corner, self.motion[:2], float(self.motion[2]), self.cells)
+
+    def _as_it_was(self, index: int, form: str) -> np.ndarray:
+        """Return the box as an older frame shows it, by the motion so far. What was out of view counts as matching."""
+        older, newest = (getattr(self.track.thumbnail(which), form) for which in (index, 0))
+        shift, scale = self.motion[:2] * self.ages[index], 1 - self.motion[2] * self.ages[index]
+        x, y = self.corner + self.centre * (1 - scale) - shift
+        flags, patch = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, newest[self.box].copy()
+        placement = np.array([[scale, 0, x], [0, scale, y]])
+        return cv2.warpAffine(older, placement, size_of(patch), patch, flags, cv2.BORDER_TRANSPARENT)
+
+    def _mismatch(self, index: int) -> np.ndarray:
+        return mismatch(self.newest, planes(self._as_it_was(index, "colour")))
+
+    def _compare(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return how far each pixel favours this motion over the background's (0 to 1), and where it clearly does."""
+        own = cv2.blur(blend([self._mismatch(1), self._mismatch(2)]), (3, 3)).astype(np.float32)
+        # A large thing takes the flow of its surroundings with it, so a tie with that is put to the whole picture's.
+        self.rival = np.where(own - TIE_LEVELS < self.scenery, self.whole, self.scenery)
+        weights = np.maximum(self.rival - own, 0) / (self.rival + own + 4) * self.inside
+        return weights, (self.rival > 1.5 * own + NOISE_LEVELS).view(np.uint8) & self.inside
+
+    def _refine(self, index: int, weights: np.ndarray) -> None:
+        """Take a robust Lucas-Kanade step against an older frame."""
+        age = self.ages[index]
+        errors = cv2.subtract(self._as_it_was(index, "grey"), self.grey, dtype=cv2.CV_32F).ravel()
+        weighted = self.slopes * (weights.ravel() / (1 + np.square(errors / OUTLIER_LEVELS)))
+        normal = weighted @ self.slopes.T
+        damping = (DAMPING * (normal[0, 0] + normal[1, 1]) + 1) * np.array([1, 1, GROWTH_DAMPING])
+        pull = weighted @ errors - [0, 0, damping[2] * self.motion[2] * age]
+        self.motion += np.linalg.solve(normal + np.diag(damping), pull) / age
+
+    def _has_its_shape(self, pixels: np.ndarray) -> bool:
+        """Whether the pixels make one solid, upright thing."""
+        _, _, width, height = cv2.boundingRect(pixels)
+        (xx, xy), (_, yy) = (self.slopes[:2] * cv2.dilate(pixels, None).ravel()) @ self.slopes[:2].T
+        return bool(
+            height >= MIN_HEIGHT
+            and 1 / MAX_ASPECT <= width / height <= MAX_ASPECT
+            and cv2.countNonZero(pixels) >= MIN_SOLIDITY * (cv2.contourArea(_hull(pixels)) + width + height)
+            and xx - xy * xy / (yy + 1) >= MIN_UPRIGHT * (xx + yy + 1)
+        )
+
+    def _needs_a_layer(self, pixels: np.ndarray, expected: np.ndarray) -> bool:
+        """Whether it moves along the ground, is not on its way out, and would be left behind by the scenery's warp."""
+        shift = self.motion[:2] * -self.ages[1]
+        left, top, width, height = cv2.boundingRect(pixels) + np.array([*self.corner, 0, 0])
+        picture = size_of(self.search.scenery_mismatch)
+        is_leaving = (
+            (left < CELL and shift[0] > -MIN_LAG)
+            or (left + width > picture.width - CELL and shift[0] < MIN_LAG)
+            or ((top < CELL or top + height > picture.height - CELL) and (abs(shift[0]) < 1 or abs(shift[1]) > 1))
+        )
+        if is_leaving or not self.search.is_level(shift):
+            return False
+        arrival = np.full_like(expected, self.motion[:2] * LOOK_AHEAD_STEPS / CELL)
+        drawn = (warp(expected, arrival)[self.cell_box] - median_motion(expected)) * (CELL / LOOK_AHEAD_STEPS)
+        own = (shift - self.search.whole) / self.ages[1]
+        lag = self._mean(length(drawn - own), pixels)
+        return lag > max(MIN_LAG, MIN_LAG_SHARE * length(own))
+
+    def _lasts(self, pixels: np.ndarray) -> bool:
+        """Whether it is no chance match: it fits the oldest frame too, or else it is large and optical flow agrees."""
+        flow, allowed = self.search.flow[self.cell_box], self.search.allowed[self.cell_box]
+        held, speed = (self._mean(length(flow - other), pixels) for other in (allowed, self.search.whole))
+        if cv2.countNonZero(pixels) > LARGE_PIXELS and held > max(1, HELD_SHARE * speed):
+            return True
+        sources = self.corner[0] + np.arange(pixels.shape[1]) - self.motion[0] * self.ages[-1]
+        pixels = pixels * ((sources >= 0) & (sources < self.search.scenery_mismatch.shape[1]))
+        old, rival = (cv2.mean(left, pixels)[0] for left in (self._mismatch(len(self.ages) - 1), self.rival))
+        return cv2.countNonZero(pixels) >= MIN_PIXELS and old < MAX_OLD_MISMATCH * rival
+
+    def _with_limbs(self, pixels: np.ndarray) -> np.ndarray:
+        """Add what touches it from above or below and is no scenery either: legs and wheels do not move rigidly."""
+        left, _, width, _ = cv2.boundingRect(pixels)
+        strange = np.zeros_like(pixels)
+        limit = 2 * cv2.mean(self.scenery, 1 - self.inside)[0] + LIMB_LEVELS
+        strange[:, left : left + width] = self.scenery[:, left : left + width] > limit
+        _, labels = cv2.connectedComponents(strange | pixels)
+        return (np.bincount(labels[pixels > 0], minlength=labels.max() + 1) > 0).view(np.uint8)[labels]
+
+    @staticmethod
+    def _mean(cell_values: np.ndarray, pixels: np.ndarray) -> float:
+        shares = reduced(pixels.astype(np.float32), CELL)
+        return float((shares * cell_values).sum() / shares.sum())
+
+
+def _hull(pixels: np.ndarray) -> np.ndarray:
+    """Return the convex outline of a mask: the plain parts of a thing show no motion of their own."""
+    return cv2.convexHull(cv2.findNonZero(pixels)).reshape(-1, 2)

@@ -1,0 +1,147 @@
+"""Where the newest frame moves unlike the scenery around it.
+
+Optical flow finds large things, but smooths small or quick ones away. Those are found by a sweep: the newest frame is
+compared with the two before it at every steady sideways speed. Distances here are in pixels of the working size.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from genpd.predictors.motion.bounds import bounded_arrays
+from genpd.predictors.motion.fields import length, median_motion, resize, size_of, warp
+from genpd.predictors.motion.thumbnail import CELL, reduced
+from genpd.predictors.motion.track import Track
+
+REACH, MAX_CANDIDATES = 12, 6
+SHIFTS = np.arange(-REACH, REACH + 1)
+LOOK_AHEAD_STEPS = 6  # a flow is held back if it would pass the bounds within these
+NOISE_LEVELS, MAX_GAIN_LEVELS, MIN_PEAK = 6, 30, 2.0
+MAX_CLIMB, MAX_SLOPE = 1.0, 0.25  # road users move along the ground: so much up or down, plus this share of sideways
+# As shares of a thing's speed against the whole picture: how much of it the bounds must hold back for that alone to
+# count, and how far the flow of its parts may differ.
+HELD_SHARE, SAME_SHARE = 0.45, 0.4
+
+
+class Candidate(NamedTuple):
+    """Cells (h, w) that seem to move as one, and their backward `shift` (x, y) in the newest pair."""
+
+    cells: np.ndarray
+    shift: np.ndarray
+
+
+def mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the greatest difference of any colour, uint8 (H, W), between two pictures given as `planes`."""
+    red, green, blue = cv2.absdiff(first, second).reshape(3, -1, first.shape[1])
+    return cv2.max(cv2.max(red, green), blue)
+
+
+def planes(picture: np.ndarray) -> np.ndarray:
+    """Stack the colours of (H, W, 3) as (3 H, W), on which comparisons are several times quicker."""
+    return np.concatenate(cv2.split(picture))
+
+
+def blend(mismatches: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the mean of the mismatches with the two older frames."""
+    return cv2.addWeighted(mismatches[0], 0.5, mismatches[1], 0.5, 0)
+
+
+class Search:
+    """Compares explanations of the three newest frames of a track.
+
+    Attributes:
+        flow: (h, w, 2): the newest pair's flow.
+        allowed: (h, w, 2): as much of it as the scenery's warp could continue.
+        whole: (2,): the motion of the whole picture.
+        scenery_mismatch: uint8 (H, W): what is left unexplained by the smooth flow of each pixel's surroundings.
+        whole_mismatch: uint8 (H, W): the same, by the motion of the whole picture.
+        gains: (len(SHIFTS) + 1, h, w): how much better than the scenery each shift explains a cell, and last its flow.
+    """
+
+    def __init__(self, track: Track) -> None:
+        self.pictures = [track.thumbnail(index).colour for index in range(3)]
+        self.newest = planes(self.pictures[0])
+        flows = [track.pair(index).flow for index in range(2)]
+        wholes = np.cumsum([median_motion(flow) * CELL for flow in flows], axis=0)
+        self.flow, self.whole = flows[0] * CELL, wholes[0]
+        self.allowed = bounded_arrays(cv2.medianBlur(flows[0], 3)[None] * LOOK_AHEAD_STEPS)[0] * (
+            CELL / LOOK_AHEAD_STEPS
+        )
+        self.scenery_mismatch = cv2.min(*self._followed([_surroundings(flow) for flow in flows]))
+        self.whole_mismatch = blend([self._swept(index + 1, [x], y)[0] for index, (x, y) in enumerate(wholes)])
+        further = min(3, 1 + track.spans[1] / track.spans[0])
+        sweeps = self._swept(1, SHIFTS, wholes[0, 1]), self._swept(2, SHIFTS * further, wholes[1, 1])
+        mismatches = [*map(blend, zip(*sweeps, strict=True)), blend(self._followed(flows))]
+        self.gains = self._gains(mismatches)
+        self.gains[-1] *= self.is_level(self.flow)
+        self.is_moving = _pooled(reduced(self.whole_mismatch, CELL)) > 1.2 * _pooled(reduced(mismatches[-1], CELL)) + 2
+        self.free = np.ones(self.flow.shape[:2], np.uint8)
+
+    def is_level(self, shifts: np.ndarray) -> np.ndarray:
+        """Return whether backward `shifts` (..., 2) are about sideways, with or without the camera's bounce."""
+        climb = np.minimum(np.abs(shifts[..., 1]), np.abs(shifts[..., 1] - self.whole[1]))
+        return climb < MAX_CLIMB + MAX_SLOPE * np.abs(shifts[..., 0])
+
+    def candidates(self) -> Iterator[Candidate]:
+        """Yield the likeliest first, from the cells that are still `free`."""
+        best = self.gains.max(0)
+        held = length(self.flow - self.allowed)
+        is_held = self.is_moving & self.is_level(self.flow) & (held > HELD_SHARE * length(self.flow - self.whole))
+        stands_out = best - self.gains[:-1].mean(0)  # every shift explains a plain road that something has just left
+        promise = np.maximum(cv2.blur(stands_out, (1, 3)), cv2.blur(np.minimum(held, 6) * is_held, (5, 5)))
+        for _ in range(MAX_CANDIDATES):
+            _, peak, _, (x, y) = cv2.minMaxLoc(promise, self.free)
+            if peak < MIN_PEAK:
+                return
+            candidate = self._grown(x, y, best)
+            self.free[candidate.cells > 0] = 0
+            yield candidate
+
+    def _grown(self, x: int, y: int, best: np.ndarray) -> Candidate:
+        """Return the cells around (x, y) that its motion explains."""
+        choice = self.gains[:, max(0, y - 1) : y + 2, max(0, x - 1) : x + 2].sum((1, 2)).argmax()
+        is_swept = choice < len(SHIFTS) and best[y, x] >= MIN_PEAK
+        shift = np.array([SHIFTS[choice], self.whole[1]], np.float32) if is_swept else self.flow[y, x]
+        apart, speed = length(self.flow - shift), length(shift - self.whole)
+        gain = self.gains[:-1][np.abs(SHIFTS - shift[0]) < 1.5].max(0, initial=0)
+        gain = np.maximum(gain, self.gains[-1] * (apart < 0.25 * speed + 0.3))
+        is_explained = gain > np.maximum(0.2 * max(MIN_PEAK, best[y, x]), 0.5 * best)
+        cells = (is_explained | (self.is_moving & (apart < SAME_SHARE * speed))).view(np.uint8) & self.free
+        cells[y, x] = 1
+        cells = cv2.morphologyEx(cells, cv2.MORPH_CLOSE, np.ones((3, 5), np.uint8))
+        cv2.floodFill(cells, None, (x, y), 2, flags=8)
+        return Candidate(cv2.dilate(cells >> 1, None), shift)
+
+    def _followed(self, flows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the mismatches with the two older frames, when each pair moves by its flow."""
+        chained = flows[0], flows[0] + warp(flows[1], flows[0])
+        return [mismatch(self.newest, planes(image)) for image in map(warp, self.pictures[1:], chained)]
+
+    def _swept(self, index: int, shifts: Sequence[float] | np.ndarray, down: float) -> list[np.ndarray]:
+        """Return the mismatch with an older frame at each sideways shift."""
+        (width, height), lefts, top = size_of(self.pictures[0]), [round(shift) for shift in shifts], round(down)
+        pad = max(map(abs, lefts))
+        padded = cv2.copyMakeBorder(self.pictures[index], abs(top), abs(top), pad, pad, cv2.BORDER_REPLICATE)
+        older = planes(padded[abs(top) + top :][:height])
+        return [mismatch(self.newest, older[:, pad + left : pad + left + width]) for left in lefts]
+
+    def _gains(self, mismatches: Sequence[np.ndarray]) -> np.ndarray:
+        """Score pixels before pooling them, so that the background of a thin thing does not count against it."""
+        ceiling = np.full_like(self.scenery_mismatch, MAX_GAIN_LEVELS)
+        gains = (cv2.addWeighted(self.scenery_mismatch, 1, left, -2, -NOISE_LEVELS) for left in mismatches)
+        return np.stack([_pooled(reduced(cv2.min(gain, ceiling), CELL)) for gain in gains])
+
+
+def _surroundings(flow: np.ndarray) -> np.ndarray:
+    """Return the median flow of the 20 by 20 cells around each."""
+    return resize(cv2.medianBlur(np.ascontiguousarray(flow[2::4, 2::4]), 5), size_of(flow))
+
+
+_ACROSS, _DOWN = np.array([0.2, 0.6, 0.2], np.float32), np.array([0.3, 0.4, 0.3], np.float32)
+
+
+def _pooled(cells: np.ndarray) -> np.ndarray:
+    """Average over a small upright window."""
+    return cv2.sepFilter2D(cells, cv2.CV_32F, _ACROSS, _DOWN)
