@@ -22,6 +22,7 @@ from genpd.predictors.egomotion.trail import Trail
 FORMAT_VERSION = 1
 MIN_FOCAL, MAX_FOCAL = 0.25, 2.5  # fields of view of 127 and 23 degrees; a gyro in other units falls outside them
 MIN_ADVANTAGE = 0.9  # a cruder model of steering is chosen only if it leaves under this share of the error
+ROUGH_FIT, PRECISE_FIT = 0.75, 0.92  # shares of the yaw explained
 MIN_TRUST, MIN_CONTRIBUTION, JUDGED_AFTER_S = 0.2, 0.15, 4.0
 
 
@@ -107,6 +108,13 @@ class Calibration:
         gain = float(np.linalg.norm(best.gains[:-1])) if best else 0.0
         focal = gain if MIN_FOCAL < gain < MAX_FOCAL else DEFAULT_FOCAL
         return self.survey.camera(focal) if self.survey else Camera(focal)
+
+    @cached_property
+    def precision(self) -> float:
+        """How exactly the signals give the vehicle's course, from 0 for roughly to 1."""
+        yaws = (name for name in self.trust if CHANNELS[name].motion == Motion.YAW)
+        explained = max((self.fits[name].response.explained for name in yaws), default=0.0)
+        return float(np.interp(explained, (ROUGH_FIT, PRECISE_FIT), (0, 1)))
 
     @property
     def field_of_view_deg(self) -> float:

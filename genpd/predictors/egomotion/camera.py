@@ -93,15 +93,18 @@ class Camera:
         about_camera = np.array([[-x * y, -1 - y * y], [1 + x * x, x * y], [-y, x]])
         return np.tensordot(self.axes[::-1], about_camera, 1).astype(np.float32)
 
-    def sources(self, pose: Pose, grid: Grid, rays: np.ndarray) -> np.ndarray:
-        """Return where the `rays` of the picture at `pose` lie in the earlier picture: (rows, columns, 2), in cells."""
+    def projection(self, pose: Pose, grid: Grid) -> np.ndarray:
+        """Return float32 (3, 4), which takes a ray of the picture at `pose` to its cell in the earlier one."""
         forward, left, _ = self.axes
         rotation = cv2.Rodrigues(np.array(pose[:3]) @ self.axes[::-1] / self.focal)[0]
         travel = (pose.ahead * forward + pose.left * left) * self.focal / forward[2]
         width, height = grid.cell.tolist()
         centre_x, centre_y = (grid.columns - 1) / 2 / self.focal, (grid.rows - 1) / 2 / self.focal
         lens = np.array([[1 / width, 0, centre_x], [0, 1 / height, centre_y], [0, 0, 1 / self.focal]])
-        matrix = lens @ np.column_stack([rotation * (1, 1, self.focal), travel])
-        x, y, z = (matrix.astype(np.float32) @ rays).reshape(3, grid.rows, grid.columns)
+        return (lens @ np.column_stack([rotation * (1, 1, self.focal), travel])).astype(np.float32)
+
+    def sources(self, pose: Pose, grid: Grid, rays: np.ndarray) -> np.ndarray:
+        """Return where the `rays` of the picture at `pose` lie in the earlier picture: (rows, columns, 2), in cells."""
+        x, y, z = (self.projection(pose, grid) @ rays).reshape(3, grid.rows, grid.columns)
         np.maximum(z, MIN_DEPTH, out=z)
         return cv2.merge([x / z, y / z])

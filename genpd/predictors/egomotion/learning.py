@@ -8,7 +8,8 @@ import numpy as np
 from genpd.core.signals import Series, Signals
 from genpd.predictors.egomotion.calibration import Bet, Calibration, Fit
 from genpd.predictors.egomotion.channels import CHANNELS, SEEN_TRAVEL, Channel, Motion
-from genpd.predictors.egomotion.odometry import FramePair, Odometry, measure_motion
+from genpd.predictors.egomotion.odometry import Odometry, measure_motion
+from genpd.predictors.egomotion.pair import FramePair
 from genpd.predictors.egomotion.record import Check, Record
 from genpd.predictors.egomotion.response import Response
 from genpd.predictors.egomotion.survey import Survey
@@ -33,7 +34,7 @@ def after_pairs(calibration: Calibration, pairs: Sequence[FramePair]) -> tuple[C
     for pair in pairs:
         is_new = pair.start_s > calibration.trail.end_s - SAME_TIME_S
         if is_new or pair is newest:
-            odometry = measure_motion(calibration.camera, pair)
+            odometry = measure_motion(calibration.camera, pair, survey.is_open)
         if is_new:
             step = Step.measured(pair, odometry)
             survey = survey.learned(calibration.camera, pair, odometry, step.moving)

@@ -4,13 +4,14 @@ Travel moves each point along the line from the heading, by an amount that depen
 those lines gives the rotation whatever the depth, and the flow along them, on the ground, gives the travel.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from genpd.predictors.egomotion.camera import WALL_NEARNESS, Camera, Grid
+from genpd.predictors.egomotion.ground import aligned_travel
+from genpd.predictors.egomotion.pair import FramePair
 
 ITERATIONS = 5
 SAMPLED = np.s_[..., ::2, ::2]  # a quarter of the cells fit as well as all
@@ -19,31 +20,6 @@ GROUND_SPREAD, SCENERY_SPREAD = 0.2, 0.6  # how far depths stray from the model'
 PLAIN_TEXTURE = 4.0  # a mean squared gradient, in grey levels
 # The unknowns: yaw, pitch, roll and travel; the ground's slide; the lens's error; the depth left, right and above.
 RIDGE = np.diag([0.01, 0.01, 10, 0.1, 10, 10, 1, 1, 100])
-
-
-@dataclass(frozen=True)
-class FramePair:
-    """Two frames, and the flow between them.
-
-    Attributes:
-        start_s: When the older was captured.
-        end_s: When the newer was.
-        grid: The cells that were measured.
-        older: uint8 grey, a few pixels to a cell.
-        newer: The same.
-        flow: (rows, columns, 2): where each cell of the newer was in the older, in cells.
-        texture: (2, rows, columns): the mean squared gradient across and down.
-        mismatch: (rows, columns): the grey levels that the flow leaves unexplained.
-    """
-
-    start_s: float
-    end_s: float
-    grid: Grid
-    older: np.ndarray
-    newer: np.ndarray
-    flow: np.ndarray
-    texture: np.ndarray
-    mismatch: np.ndarray
 
 
 class Odometry(NamedTuple):
@@ -60,12 +36,12 @@ class Odometry(NamedTuple):
     rotation_filter: np.ndarray
 
 
-def measure_motion(camera: Camera, pair: FramePair) -> Odometry:
-    """Fit a pair's flow by iteratively reweighted least squares."""
+def measure_motion(camera: Camera, pair: FramePair, is_open: np.ndarray) -> Odometry:
+    """Fit a pair's flow by iteratively reweighted least squares, in the cells that are not the bonnet's."""
     points = pair.grid.points[SAMPLED].reshape(2, -1)
     flow = pair.flow.transpose(2, 0, 1)[SAMPLED].reshape(2, -1) * pair.grid.cell[:, None]
     belief = pair.texture / (pair.texture + PLAIN_TEXTURE + 2 * cv2.blur(pair.mismatch, (3, 3)) ** 2)
-    belief = belief[SAMPLED].reshape(2, -1)
+    belief = (belief * is_open)[SAMPLED].reshape(2, -1)
     shift = (flow * belief).sum(axis=1) / (belief.sum(axis=1) + 1e-6)
 
     heading = np.array(camera.heading)[:, None]
@@ -100,6 +76,7 @@ def measure_motion(camera: Camera, pair: FramePair) -> Odometry:
     slopes = slopes.reshape(2, -1)
     slopes -= (solver @ slopes.T).T @ basis
     equations = (slopes * weight) @ np.vstack([slopes, residual]).T
+    solution[3] = aligned_travel(camera, pair, solution, is_open)
     return Odometry(solution[:5], equations, _on_grid(solver[:3], directions, pair.grid))
 
 

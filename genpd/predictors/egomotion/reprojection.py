@@ -3,9 +3,12 @@
 import cv2
 import numpy as np
 
-from genpd.predictors.egomotion.camera import Camera, Pose
+from genpd.predictors.egomotion.calibration import Calibration
+from genpd.predictors.egomotion.camera import Pose
+from genpd.predictors.egomotion.ground import free_road
+from genpd.predictors.egomotion.odometry import Odometry
+from genpd.predictors.egomotion.pair import FramePair
 from genpd.predictors.egomotion.reckoning import Course
-from genpd.predictors.egomotion.survey import Survey
 
 MAX_SPEED_UP = 1.5  # the flow's own depths are stretched this far; more travel goes by the ground's
 CREEPING = 0.1  # flow over less travel than this says little about depth
@@ -16,46 +19,59 @@ class Reprojection:
     """Corrects the flows of one forecast.
 
     A flow already holds the scene's depth, and the turn that the pictures foretold. It is scaled to the distance that
-    the signals give, and what is left of the difference is a small move of the predicted camera.
+    the signals give, and what is left of the difference is a small move of the predicted camera. Where the course is
+    known precisely, the free road is drawn as the plane that it is. The bonnet keeps its flow.
 
     Args:
-        camera: The lens and mounting.
-        survey: Gives the grid and the bonnet.
-        rotation_filter: Reads the turn off a flow of this scene.
+        calibration: As it stands after `pair`.
+        pair: The newest frames.
+        odometry: Their fit.
     """
 
-    def __init__(self, camera: Camera, survey: Survey, rotation_filter: np.ndarray) -> None:
-        self.camera = camera
-        self.grid = grid = survey.grid
-        self.rotation_filter = rotation_filter
+    def __init__(self, calibration: Calibration, pair: FramePair, odometry: Odometry) -> None:
+        assert calibration.survey
+        self._camera = camera = calibration.camera
+        self._grid = grid = pair.grid
+        self._rotation_filter = odometry.rotation_filter
+        ground, is_open = camera.ground(grid.points), calibration.survey.is_open
         beside = STREET_NEARNESS * np.abs(grid.points[0] - np.float32(camera.heading[0]))
-        self.rays = grid.rays(np.maximum(camera.ground(grid.points), beside))
-        self.cells = np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in (grid.columns, grid.rows))))
-        self.bonnet_rows = survey.bonnet_rows
-        self.bonnet = None if self.bonnet_rows is None else (self.cells[..., 1] >= self.bonnet_rows).view(np.uint8)
+        self._street_rays, self._ground_rays = grid.rays(np.maximum(ground, beside)), grid.rays(ground)
+        self._cells = cv2.merge(np.meshgrid(*(np.arange(count, dtype=np.float32) for count in grid[:2])))
+        self._bonnet = None if is_open.all() else (~is_open).view(np.uint8)
+        self._last_open_rows = is_open.sum(axis=0, dtype=np.float32) - 1
+        self._road = None
+        if calibration.precision:
+            self._road = free_road(camera, pair, odometry.motion, is_open) * np.float32(calibration.precision)
 
     def turn_of(self, flow: np.ndarray) -> np.ndarray:
         """Return the yaw, pitch and roll in a backward flow (rows, columns, 2)."""
-        return self.rotation_filter @ flow.ravel()
+        return self._rotation_filter @ flow.ravel()
 
     def corrected(self, flow: np.ndarray, course: Course) -> np.ndarray:
         """Return the backward flow, in cells, for a camera that followed `course` instead."""
-        steady = course.steady_travel
+        steady, focal = course.steady_travel, self._camera.focal
         wanted = min(max(course.travel / (steady or 1), 0), MAX_SPEED_UP)
         scale = 1 + (wanted - 1) * steady**2 / (steady**2 + CREEPING**2)
-        if scale == 1 and course.travel == steady and not any(course.trust):
-            return flow
         foretold = self.turn_of(flow).tolist()
-        yaw, pitch, roll = (
-            own + trust * (turn - own) - scale * own
-            for own, turn, trust in zip(foretold, course.turn, course.trust, strict=True)
-        )
-        left = course.trust[0] * (course.drift - scale**2 * steady * foretold[0] / 2) + self.camera.lever * yaw
-        pose = Pose(yaw, pitch, roll, course.travel - scale * steady, left / self.camera.focal)
-        sources = self.camera.sources(pose, self.grid, self.rays)
-        onward = cv2.remap(flow, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        cv2.scaleAdd(onward, scale, sources, sources)
-        if self.bonnet is None or self.bonnet_rows is None:
-            return sources - self.cells
-        np.minimum(sources[..., 1], self.bonnet_rows - 1, out=sources[..., 1])  # the road is never drawn from it
-        return cv2.copyTo(flow, self.bonnet, sources - self.cells)
+        turn = [
+            own + share * (other - own) for own, other, share in zip(foretold, course.turn, course.trust, strict=True)
+        ]
+        drift = course.trust[0] * course.drift + (1 - course.trust[0]) * course.travel * foretold[0] / 2
+        whole = Pose(turn[0], turn[1], turn[2], course.travel, (drift + self._camera.lever * turn[0]) / focal)
+        in_flow = (*foretold, steady, (scale * steady / 2 + self._camera.lever) * foretold[0] / focal)
+        rest = Pose(*(part - scale * done for part, done in zip(whole, in_flow, strict=True)))
+
+        sources = self._camera.sources(rest, self._grid, self._street_rays)
+        cv2.scaleAdd(_read(flow, sources), scale, sources, sources)
+        if self._road is not None:
+            on_ground = self._camera.sources(whole, self._grid, self._ground_rays)
+            share = _read(self._road, on_ground)
+            sources += (on_ground - sources) * cv2.merge([share, share])
+        if self._bonnet is None:
+            return sources - self._cells
+        np.minimum(sources[..., 1], self._last_open_rows, out=sources[..., 1])  # the road is never drawn from it
+        return cv2.copyTo(flow, self._bonnet, sources - self._cells)
+
+
+def _read(field: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    return cv2.remap(field, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -8,8 +8,10 @@ from typing import Self
 import cv2
 import numpy as np
 
-from genpd.predictors.egomotion.camera import Camera, Grid, Pose
-from genpd.predictors.egomotion.odometry import FramePair, Odometry
+from genpd.predictors.egomotion.camera import Camera, Grid
+from genpd.predictors.egomotion.ground import cell_mismatches
+from genpd.predictors.egomotion.odometry import Odometry
+from genpd.predictors.egomotion.pair import FramePair
 
 HEADING_PRIOR, HEADING_MEMORY_S, HEADING_PATIENCE = 2e4, 20.0, 0.3
 MAX_HEADING = 0.6
@@ -49,14 +51,15 @@ class Survey:
         return Camera(focal, (float(self.heading[0]), float(self.heading[1])), float(lever))
 
     @cached_property
-    def bonnet_rows(self) -> np.ndarray | None:
-        """The bonnet's top row in each column, or None if none is in view."""
+    def is_open(self) -> np.ndarray:
+        """Which cells show the world and not the bonnet: bool (rows, columns)."""
         rows = round(self.grid.rows * BONNET_MAX_SHARE)
         held, moved = self.mismatches[:, : -rows - 1 : -1] + NOISE_LEVELS  # upwards from the bottom
         is_fixed = (held < CLEARLY * moved) & ~np.logical_or.accumulate(moved < CLEARLY * held)
         heights = (is_fixed * np.arange(1, len(held) + 1)[:, None]).max(axis=0).astype(np.uint8)
         heights = cv2.medianBlur(heights[None], self.grid.columns // 8 * 2 + 1)[0]  # a bonnet is wide
-        return self.grid.rows - heights.astype(np.float32) if heights.any() else None
+        middle = heights[self.grid.columns // 2]  # and is highest there, unlike a barrier that keeps pace beside it
+        return np.arange(self.grid.rows)[::-1, None] >= (np.minimum(heights, middle) + 1) * (middle > 0)
 
     def learned(self, camera: Camera, pair: FramePair, odometry: Odometry, moving: float) -> Self:
         """Return the survey after one more pair. `moving`, from 0 to 1, is how much it counts."""
@@ -70,18 +73,6 @@ class Survey:
         yaw, *_, slide = odometry.motion
         swing = self.swing * math.exp(-counted_s / HEADING_MEMORY_S) + np.array([yaw, slide]) * yaw / duration_s
         share = np.float32(counted_s / (min(seconds, BONNET_MEMORY_S) + duration_s))
-        mismatches = self.mismatches + share * (cell_mismatches(camera, pair, odometry) - self.mismatches)
+        mismatches = self.mismatches + share * (cell_mismatches(camera, pair, odometry.motion) - self.mismatches)
         heading = (self.heading + step).clip(-MAX_HEADING, MAX_HEADING)
         return type(self)(self.grid, seconds, heading, weight, swing, mismatches)
-
-
-def cell_mismatches(camera: Camera, pair: FramePair, odometry: Odometry) -> np.ndarray:
-    """Return each cell's error in grey levels if it is held, and if it moves as the ground does: (2, rows, columns)."""
-    yaw, pitch, roll, travel, slide = odometry.motion
-    fine = Grid(pair.newer.shape[1], pair.newer.shape[0], pair.grid.aspect)
-    pose = Pose(yaw, pitch, roll, travel, (slide + travel * yaw / 2) / camera.focal)
-    sources = camera.sources(pose, fine, fine.rays(camera.ground(fine.points)))
-    moved = cv2.remap(pair.older, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    size = pair.grid.columns, pair.grid.rows
-    errors = (cv2.absdiff(pair.newer, guess) for guess in (pair.older, moved))
-    return np.array([cv2.resize(error, size, interpolation=cv2.INTER_AREA) for error in errors], np.float32)

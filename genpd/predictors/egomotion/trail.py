@@ -9,7 +9,8 @@ import numpy as np
 
 from genpd.core.signals import Series
 from genpd.predictors.egomotion.channels import SEEN_MOVING, SEEN_TRAVEL, Motion
-from genpd.predictors.egomotion.odometry import FramePair, Odometry
+from genpd.predictors.egomotion.odometry import Odometry
+from genpd.predictors.egomotion.pair import FramePair
 
 KEPT_S = 2.5
 RECENT_S = 0.12  # what counts as the present motion

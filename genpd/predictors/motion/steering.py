@@ -13,7 +13,7 @@ from genpd.predictors.base import Forecast
 from genpd.predictors.egomotion import Calibration
 from genpd.predictors.egomotion.camera import Grid
 from genpd.predictors.egomotion.learning import CHECK_S, after_pairs, after_signals, with_bet
-from genpd.predictors.egomotion.odometry import FramePair
+from genpd.predictors.egomotion.pair import FramePair
 from genpd.predictors.egomotion.reckoning import reckon
 from genpd.predictors.egomotion.reprojection import Reprojection
 from genpd.predictors.motion.track import Track
@@ -39,8 +39,7 @@ class SteeredForecast(Forecast):
         pairs = [_frame_pair(track, index) for index in reversed(range(track.pairs))]
         calibration, odometry = after_pairs(history.calibration or Calibration(), pairs)
         calibration = after_signals(calibration, history.signals.until(self._origin_s))
-        assert calibration.survey
-        self._reprojection = Reprojection(calibration.camera, calibration.survey, odometry.rotation_filter)
+        self._reprojection = Reprojection(calibration, pairs[-1], odometry)
         flow = forecast.scenery_flow(self._origin_s + CHECK_S)
         self.calibration = with_bet(calibration, self._origin_s, self._reprojection.turn_of(flow))
         self._pictures_alone = forecast
