@@ -32,7 +32,7 @@ class World:
     tilt_rad: float = 0.03
     ahead_m: float = 0.0
     roughness: float = 12
-    bends: tuple = ((6.0, 23.0), (1.5, 9.0))  # the line's amplitudes, and its wavelengths over 2 pi, in metres
+    bends: tuple = ((3.0, 30.0), (0.4, 11.0))  # the line's amplitudes, and its wavelengths over 2 pi, in metres
     has_bonnet: bool = False
     size: tuple = (256, 160)
 
@@ -69,9 +69,10 @@ class World:
         below = math.atan2(self.height_m, distance_m) - self.tilt_rad
         row = round((self.size[1] - 1) / 2 + self.focal_px * math.tan(below))
         yellow = np.maximum(0, image[row, :, 0].astype(int) - image[row, :, 2] - 30)
-        if yellow.any():
-            ahead, left, _ = self.rays(yellow @ np.arange(len(yellow)) / yellow.sum(), row)
-            return math.atan2(left, ahead)
+        if not yellow.any():
+            return None
+        ahead, left, _ = self.rays(yellow @ np.arange(len(yellow)) / yellow.sum(), row)
+        return math.atan2(left, ahead)
 
 
 @dataclass
