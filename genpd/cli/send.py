@@ -1,0 +1,87 @@
+"""On the vehicle: send up to four cameras, and signals, to `genpd receive`."""
+
+import argparse
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from genpd.cli.arguments import resolution
+from genpd.cli.link_arguments import add_link_arguments, address, until_stopped
+from genpd.core.errors import InputError
+from genpd.teleop.address import format_address
+
+if TYPE_CHECKING:
+    from genpd.agents.detection import Detector
+    from genpd.sources.feed import Feed
+
+DATA_DEFAULTS = {"target_fps": 30, "scene_seconds": 3600}
+PREFIXES = ("data", "detector", "trigger")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
+    add = parser.add_argument
+    source_help = "a camera (0, camera:NAME), rtsp://..., udp://..., a recording, which loops, or synthetic"
+    add("sources", nargs="+", metavar="SOURCE", help=source_help)
+    add("--to", type=address, required=True, metavar="HOST:PORT", help="where `genpd receive` listens")
+    add_link_arguments(parser, "vehicle", "speed_mps, yaw_rate_rps and so on")
+    add("--detector", metavar="D", help="yolo or detr: announce new road users ahead of the video; needs torch")
+    add("--resolution", type=resolution, metavar="WxH", help="crop and resize each source (default: its own size)")
+    parser.epilog = "Dotted options: --data.fps, --data.target_fps, --data.topic; --detector.weights; --trigger.*."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Run the command."""
+    with until_stopped(arguments.key):
+        from genpd.agents.settings import TriggerSettings
+        from genpd.core.options import instantiate
+        from genpd.jobs.send import Sender
+        from genpd.teleop.keys import VehicleKey
+        from genpd.teleop.vehicle import Vehicle
+
+        _check(arguments)
+        VehicleKey.load(arguments.key)  # before any weights are fetched
+        feeds = _feeds(arguments)
+        sender = Sender(feeds, arguments.signals)
+        trigger = instantiate(TriggerSettings, arguments.options.get("trigger", {}), "--trigger")
+        detectors = [_detector(arguments.detector, arguments.options.get("detector", {})) for _ in feeds]
+        with Vehicle(arguments.to, arguments.key, detector=detectors, trigger=trigger) as vehicle:
+            names = ", ".join(feed.name for feed in feeds)
+            print(f"Sending {names} to {format_address(arguments.to)} (Ctrl+C stops)", flush=True)
+            sender.run(vehicle)
+    return 0
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from genpd.link.messages import MAX_CAMERAS
+
+    if len(arguments.sources) > MAX_CAMERAS:
+        raise InputError(f"A link carries at most {MAX_CAMERAS} cameras, not {len(arguments.sources)}.")
+    for prefix, options in arguments.options.items():
+        option = f"--{prefix}.{next(iter(options))}"
+        if prefix not in PREFIXES:
+            raise InputError(f"Unknown option {option}. send takes {', '.join(f'--{one}.*' for one in PREFIXES)}.")
+        if prefix != "data" and arguments.detector is None:
+            raise InputError(f"{option} does nothing without a detector. Name one with --detector.")
+
+
+def _feeds(arguments: argparse.Namespace) -> list["Feed"]:
+    """Open the sources. Each `synthetic` is another street."""
+    from dataclasses import replace
+
+    from genpd.core.options import instantiate
+    from genpd.sources import DataSettings
+    from genpd.sources.opening import open_feed
+
+    data = instantiate(DataSettings, DATA_DEFAULTS | arguments.options.get("data", {}), "--data")
+    return [
+        open_feed(source, replace(data, first_scene=data.first_scene + number), arguments.resolution)
+        for number, source in enumerate(arguments.sources)
+    ]
+
+
+def _detector(name: str | None, options: Mapping[str, str]) -> "Detector | None":
+    if name is None:
+        return None
+    from genpd.agents.detectors import load_detector
+
+    return load_detector(name, **options)
