@@ -18,7 +18,7 @@ from aiortc.mediastreams import MediaStreamError
 from av.video.reformatter import VideoReformatter
 
 from benchmarks.link_session import FPS
-from genpd.link.codecs import EXACT_COLOUR
+from genpd.teleop.recorder import EXACT_COLOUR
 
 RTP_HZ = 90_000
 aioice.ice.get_host_addresses = lambda use_ipv4, use_ipv6: ["127.0.0.1"]

@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from genpd.core.errors import InputError
-from genpd.link.codecs import EXACT_COLOUR
 from genpd.sources.writer import BT709
 
 if TYPE_CHECKING:
@@ -33,6 +32,8 @@ MAX_WAITING_BYTES, MAX_WAITING_ROWS = 200_000_000, 100_000
 CONTAINER_OPTIONS = {"movflags": "empty_moov+frag_every_frame+default_base_moof", "flush_packets": "1"}
 X264_OPTIONS = {"preset": "ultrafast", "tune": "zerolatency", "crf": "20", "g": "120", "threads": "1"}
 TICK = Fraction(1, 1000)
+#: FFmpeg's default conversion truncates, which darkens a picture by a grey level.
+EXACT_COLOUR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 class _Entry(NamedTuple):

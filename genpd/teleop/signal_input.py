@@ -83,7 +83,7 @@ class LiveSignals:
 
 
 def replay_signals(drive: Drive, table: Signals | None, started_s: float, push: Push, stop: threading.Event) -> None:
-    """Push a recording's signals, or `table` in their place, in step with a feed that began to loop it at `started_s`."""
+    """Push a recording's signals, or else `table`, in step with a feed that has looped it since `started_s`."""
     first_s, lap_s = float(drive.times_s[0]), float(drive.times_s[-1] - drive.times_s[0]) + 1 / drive.fps
     between = drive.signals_between if table is None else table.between
     for lap in itertools.count():
