@@ -1,4 +1,4 @@
-"""A fresh environment after `pip install ./vehicle`. `make test-light` makes one, and names it in GENPD_TEST_VEHICLE."""
+"""A fresh environment after `pip install ./vehicle`, which `make test-light` names in GENPD_TEST_VEHICLE."""
 
 import os
 import subprocess
