@@ -1,6 +1,7 @@
 """Predictive display for teleoperation: predict the present from delayed video."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from genpd.core.errors import InputError, PredictionError
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from genpd.teleop.vehicle import Vehicle
 
 __version__ = "0.2.0"
+if Path(__file__).with_name("configs").is_file():  # a clone without symlinks has a text file for each link
+    __path__.append(str(Path(__file__).parents[1]))
+
 __all__ = [
     "Calibration",
     "Forecast",

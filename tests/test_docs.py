@@ -54,8 +54,13 @@ def test_documented_commands_run(page, genpd, tmp_path, monkeypatch):
     for argv in commands(page):
         assert parse(build_parser(), argv).command
         is_full_size_mcvd = {"mcvd", "mcvd_cityscapes"} & set(argv)
-        if argv[0] == "live" or is_full_size_mcvd or NEEDS_DOWNLOAD.search(" ".join(argv)):
-            continue  # `live` never ends, and has tests of its own
+        if (
+            argv[0] in ("live", "send", "receive")
+            or "--play" in argv
+            or is_full_size_mcvd
+            or NEEDS_DOWNLOAD.search(" ".join(argv))
+        ):
+            continue  # servers never end, and have tests of their own
         if "--devices" in argv:
             assert in_subprocess(*shortened(argv)) == 0, argv
         else:

@@ -107,6 +107,10 @@ class SignalLog:
             expired = max(0, bisect_left(times_s, t_s - LOG_SECONDS) - 1, len(times_s) - MAX_LOG_SAMPLES)
             del times_s[:expired], column[:expired]
 
+    def wholly_after(self, t_s: float) -> list[str]:
+        """Return the signals whose every sample is dated after `t_s`, as those on a clock that runs ahead are."""
+        return [name for name, (times_s, _) in self._columns.items() if times_s and times_s[0] > t_s]
+
     def until(self, t_s: float) -> Signals:
         """Return a copy of the samples that are dated `t_s` or earlier."""
         series = {

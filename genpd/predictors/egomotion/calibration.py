@@ -12,6 +12,7 @@ import numpy as np
 
 from genpd.core.errors import InputError
 from genpd.core.files import read_versioned_json, write_json
+from genpd.core.signals import COMMANDS
 from genpd.predictors.egomotion.camera import DEFAULT_FOCAL, Camera, Grid
 from genpd.predictors.egomotion.channels import CHANNELS, GYRO_CHANNELS, STEERING_CHANNELS, Motion
 from genpd.predictors.egomotion.record import Record
@@ -75,7 +76,7 @@ class Calibration:
     Attributes:
         survey: The mounting; None before any motion has been seen.
         fits: By channel.
-        given: The signals that the stream has had. This and what follows belong to one stream, and are not saved.
+        given: How far each signal's newest sample trails the frames. This and what follows are one stream's own.
         trail: The last seconds of motion.
         learned_s: The end of the last step that the responses have seen.
         bets: Those not yet checked, oldest first.
@@ -83,7 +84,7 @@ class Calibration:
 
     survey: Survey | None = None
     fits: Mapping[str, Fit] = field(default_factory=dict)
-    given: frozenset[str] = frozenset()
+    given: Mapping[str, float] = field(default_factory=dict)
     trail: Trail = field(default_factory=Trail)
     learned_s: float = -math.inf
     bets: tuple[Bet, ...] = ()
@@ -148,7 +149,11 @@ class Calibration:
     def ignored(self) -> dict[str, str]:
         """Why each signal that has been given for some seconds of driving is not used."""
         used = {*self.signals, *(CHANNELS[name].pace for name in self.steering_channels[:1])}
-        reasons: dict[str, str] = {}
+        reasons = {
+            signal: "its samples are seconds older than the frames; check its clock"
+            for signal, behind_s in self.given.items()
+            if behind_s > JUDGED_AFTER_S and signal not in COMMANDS
+        }
         for response, record in self.fits.values():
             for index, signal in enumerate(response.channel.signals):
                 if record.age_s >= JUDGED_AFTER_S and signal in self.given and signal not in used:

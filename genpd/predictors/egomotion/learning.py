@@ -64,7 +64,7 @@ def after_signals(calibration: Calibration, signals: Signals) -> Calibration:
             persistence = 1.0 if fed[name].motion == Motion.TRAVEL else record.persistence
             fits[name] = fits[name]._replace(record=record.checked(check, bet.duration_s, persistence))
     learned_s = steps[-1].end_s if steps else calibration.learned_s
-    given = calibration.given.union(signals)
+    given = {name: trail.end_s - float(one.times_s[-1]) for name, one in signals.items()}
     return replace(calibration, fits=fits, given=given, learned_s=learned_s, bets=calibration.bets[len(due) :])
 
 

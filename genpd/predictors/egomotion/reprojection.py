@@ -20,12 +20,15 @@ class Reprojection:
 
     A flow already holds the scene's depth, and the turn that the pictures foretold. It is scaled to the distance that
     the signals give, and what is left of the difference is a small move of the predicted camera. Where the course is
-    known precisely, the free road is drawn as the plane that it is. The bonnet keeps its flow.
+    known precisely, the free road is drawn as the plane that it is.
 
     Args:
         calibration: As it stands after `pair`.
         pair: The newest frames.
         odometry: Their fit.
+
+    Attributes:
+        bonnet: bool (rows, columns): the cells that are to stay as they are; None if there are none.
     """
 
     def __init__(self, calibration: Calibration, pair: FramePair, odometry: Odometry) -> None:
@@ -37,7 +40,7 @@ class Reprojection:
         beside = STREET_NEARNESS * np.abs(grid.points[0] - np.float32(camera.heading[0]))
         self._street_rays, self._ground_rays = grid.rays(np.maximum(ground, beside)), grid.rays(ground)
         self._cells = cv2.merge(np.meshgrid(*(np.arange(count, dtype=np.float32) for count in grid[:2])))
-        self._bonnet = None if is_open.all() else (~is_open).view(np.uint8)
+        self.bonnet = None if is_open.all() else ~is_open
         self._last_open_rows = is_open.sum(axis=0, dtype=np.float32) - 1
         self._road = None
         if calibration.precision:
@@ -67,10 +70,9 @@ class Reprojection:
             on_ground = self._camera.sources(whole, self._grid, self._ground_rays)
             share = _read(self._road, on_ground)
             sources += (on_ground - sources) * cv2.merge([share, share])
-        if self._bonnet is None:
-            return sources - self._cells
-        np.minimum(sources[..., 1], self._last_open_rows, out=sources[..., 1])  # the road is never drawn from it
-        return cv2.copyTo(flow, self._bonnet, sources - self._cells)
+        if self.bonnet is not None:  # the road is never drawn from it
+            np.minimum(sources[..., 1], self._last_open_rows, out=sources[..., 1])
+        return sources - self._cells
 
 
 def _read(field: np.ndarray, sources: np.ndarray) -> np.ndarray:

@@ -47,7 +47,9 @@ class SteeredForecast(Forecast):
         self._corrected(history.signals, flow, self._origin_s + CHECK_S)  # fills caches here, and not in `render`
 
     def with_signals(self, signals: Signals) -> Forecast:
-        return self._pictures_alone.corrected(partial(self._corrected, signals))
+        if not self.calibration.trust:
+            return self._pictures_alone
+        return self._pictures_alone.corrected(partial(self._corrected, signals), self._reprojection.bonnet)
 
     def at(self, t_s: float) -> Frame:
         return self.with_signals(self._signals).at(t_s)
@@ -59,7 +61,7 @@ class SteeredForecast(Forecast):
         return self.with_signals(self._signals).unseen(t_s)
 
     def _corrected(self, signals: Signals, flow: np.ndarray, t_s: float) -> np.ndarray:
-        if not self.calibration.trust or t_s <= self._origin_s:
+        if t_s <= self._origin_s:
             return flow
         course = reckon(self.calibration, signals.until(t_s), self._origin_s, t_s)
         return self._reprojection.corrected(flow, course)

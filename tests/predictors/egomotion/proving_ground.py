@@ -124,12 +124,8 @@ def drive(
     seconds,
     fps=15,
     signals=("speed_mps", "yaw_rate_rps", "steering"),
-    aided_s=0.0,
 ):
-    """Drive in closed loop, with telemetry as late as the video. Returns the offset from the line at each frame.
-
-    For the first `aided_s` the driver sees the road itself, as when sitting in the car.
-    """
+    """Drive in closed loop, with telemetry as late as the video. Returns the offset from the line at each frame."""
     in_flight, offsets_m, rng = deque(), [], np.random.default_rng(0)
     for index in range(round(seconds * fps)):
         now = index / fps
@@ -144,7 +140,7 @@ def drive(
             display.push_signals(captured_at, **measured)
             display.push(frame, captured_at)
         display.wait()
-        steering_rad = driver.steer(world, car, true if now < aided_s else display.render(now).image)
+        steering_rad = driver.steer(world, car, display.render(now).image)
         if "steering" in signals:
             display.push_signals(now, steering=math.degrees(steering_rad) * 15)
         for _ in range(4):
