@@ -11,6 +11,7 @@ from transformers import DetrForObjectDetection
 from genpd.agents.detection import UNTRACKED, Detection
 from genpd.agents.network_detector import MAX_OVERLAP, NetworkDetector
 from genpd.agents.weights import load_network, options_of
+from genpd.predictors.pretrained.source import weights_option
 
 IMAGENET_MEAN, IMAGENET_STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
@@ -22,6 +23,8 @@ class Detr(NetworkDetector):
         weights: A hub id or a folder.
         revision: The hub's branch, tag or commit.
     """
+
+    hub_weights = staticmethod(weights_option)
 
     def __init__(self, weights: str = "facebook/detr-resnet-50", revision: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

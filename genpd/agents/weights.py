@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from genpd.core.digests import file_digest
 from genpd.core.errors import InputError
-from genpd.core.files import fingerprint
 from genpd.predictors.pretrained.source import Source, is_local, open_source
 
 logger = logging.getLogger(__name__)
@@ -28,9 +28,9 @@ def fetch_files(source: Source, files: Sequence[str]) -> None:
     missing = [file for file in files if not (source.folder / file).is_file()]
     if absent := [file for file in missing if file not in source.sizes]:
         raise InputError(f"{source.name} has no {absent[0]}. Give a folder or a hub id that holds the whole model.")
-    if missing:
+    if not source.has(missing):
         logger.warning("Downloading %s from %s at %s.", ", ".join(missing), source.name, source.revision[:12])
-        source.fetch(missing)
+    source.fetch(missing)
 
 
 def load_network(reader: Any, name: str, revision: str | None, file: str, dtype: torch.dtype) -> tuple[Any, str]:
@@ -55,7 +55,7 @@ def load_network(reader: Any, name: str, revision: str | None, file: str, dtype:
     except Exception as error:  # these libraries have no error class in common
         reason = " ".join(str(error).split())[:200]
         raise InputError(f"{name} does not load as a {reader.__name__} ({reason}). Give one that is.") from error
-    return network.eval(), fingerprint([source.folder / file]) if is_local(name) else source.revision
+    return network.eval(), file_digest(source.folder / file) if is_local(name) else source.revision
 
 
 @contextmanager

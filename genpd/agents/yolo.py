@@ -11,8 +11,8 @@ import torch
 from genpd.agents.detection import Detection, detection_from_mask
 from genpd.agents.network_detector import MAX_OVERLAP, NetworkDetector
 from genpd.agents.ultralytics_guard import guarded_import
+from genpd.core.digests import file_digest
 from genpd.core.errors import InputError
-from genpd.core.files import fingerprint
 
 with guarded_import():
     from ultralytics.data.augment import LetterBox
@@ -48,7 +48,7 @@ class Yolo(NetworkDetector):
         self.network = network.float().eval().fuse(verbose=False).to(self.device)
         stride = max(MIN_STRIDE, int(self.network.stride.max()))
         self._letterbox = LetterBox(-(-self.side // stride) * stride, auto=True, stride=stride)
-        self.provenance = {"weights": str(self.weights), "revision": fingerprint([self.weights])}
+        self.provenance = {"weights": str(self.weights), "revision": file_digest(self.weights)}
 
     def find(self, image: np.ndarray) -> list[Detection]:
         # The network takes RGB. Only Ultralytics' predictor wants BGR arrays, which it then flips.

@@ -16,11 +16,12 @@ import numpy as np
 from genpd.core.digests import file_digest
 from genpd.core.errors import InputError
 from genpd.core.files import digest_of
-from genpd.core.options import plain_values
+from genpd.core.options import import_class, plain_values
 from genpd.runs.code import SETTINGS_SUFFIXES, WEIGHTS_SUFFIXES, own_code, users_code
 from genpd.sources import Drive
 
 CONTENTS = "contents"
+UNKNOWN = "unknown"  # weights that could not be had, and so decided no result
 LIBRARIES = (
     "genpd",
     "torch",
@@ -89,7 +90,7 @@ def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     found = list(_option_changes({**old, CONTENTS: None}, {**new, CONTENTS: None})) or [
         f"{name} {'is gone' if name not in after else 'has changed' if name in before else 'is new'}"
         for name in before | after
-        if before.get(name) != after.get(name)
+        if before.get(name) != after.get(name) and UNKNOWN not in (before.get(name), after.get(name))
     ]
     more = [f"and {len(found) - MAX_NAMED_CHANGES} more"] * (len(found) > MAX_NAMED_CHANGES)
     return "; ".join(found[:MAX_NAMED_CHANGES] + more)
@@ -110,6 +111,7 @@ def _named_contents(name: str, value: Any, takes_folders: bool = False) -> Itera
     if isinstance(value, dict):
         if isinstance(value.get("class_path"), str):
             yield from users_code(value["class_path"]).items()
+            yield from _hub_contents(import_class(value["class_path"]), value.get("init_args") or {})
         for key, inner in value.items():
             yield from _named_contents(key, inner, takes_folders)
     elif isinstance(value, list):
@@ -121,6 +123,18 @@ def _named_contents(name: str, value: Any, takes_folders: bool = False) -> Itera
             yield f"the file {value}", file_digest(Path(path))
         elif takes_folders and os.path.isdir(path):  # noqa: PTH112
             yield f"the folder {value}", _weights_digest(Path(path))
+
+
+def _hub_contents(cls: type, options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield a digest of the weights that a class says it takes from the hub. None are downloaded."""
+    for name, revision in cls.hub_weights(options).items() if hasattr(cls, "hub_weights") else ():
+        from genpd.predictors.pretrained.source import open_source
+
+        if not os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111
+            try:
+                yield f"the hub's {name}", open_source(name, revision).content
+            except InputError:  # loading will report it
+                yield f"the hub's {name}", UNKNOWN
 
 
 def _weights_digest(root: Path) -> str:

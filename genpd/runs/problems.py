@@ -93,11 +93,7 @@ class ProblemLog:
         return (model, "") in self._failed or (model, resolution) in self._failed
 
     def note_weights(self, model: str, provenance: Mapping[str, str]) -> None:
-        """Record where a model's weights came from, and refuse to continue a run with other ones."""
-        earlier = weights_of(self.run).get(model, {})
-        for key, value in provenance.items():
-            if "revision" in key and earlier.get(key, value) != value:
-                raise InputError(f"Its {key} was {earlier[key]} and is now {value}. Choose another --out.")
+        """Record where a model's weights came from."""
         self.run.append("weights", {"model": model, "provenance": dict(provenance)})
 
     def _append(self, kind: str, entry: dict) -> None:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from genpd.core.errors import InputError
 from genpd.core.files import digest_of, read_versioned_json, write_json
-from genpd.runs.identity import changes, library_versions
+from genpd.runs.identity import CONTENTS, UNKNOWN, changes, library_versions
 
 RUN_FILE = "run.json"
 RUN_FORMAT = 2  # in format 1, `config` has no `contents`
@@ -129,6 +129,8 @@ class RunFolder:
                 self.update_card(format_version=RUN_FORMAT, config=config, versions=library_versions())
             elif changed := changes(card["config"], config):
                 raise InputError(f"{self.path} holds a different run ({changed}). Choose another --out.")
+            elif learned := {name: new for name, new in config.get(CONTENTS, {}).items() if new != UNKNOWN}:
+                self.update_card(config=config | {CONTENTS: card["config"][CONTENTS] | learned})
             return
         if taken := [path.name for pattern in OUTPUTS for path in self.path.glob(pattern)]:
             raise InputError(f"{self.path} holds {taken[0]}, which is not from a genpd run. Choose another --out.")

@@ -1,6 +1,6 @@
 """The parts of a diffusers pipeline: which files they need, and loading them strictly.
 
-Classes are named by genpd, never by the checkpoint, and only safetensors are read: a checkpoint cannot run code.
+Classes are those of diffusers and transformers, and only safetensors are read: a checkpoint cannot run code.
 """
 
 import logging
@@ -18,8 +18,9 @@ from genpd.predictors.pretrained.memory import describe_fit, require_room
 from genpd.predictors.pretrained.source import Source
 
 WEIGHTS_NAME = re.compile(r"(diffusion_pytorch_)?model(\.fp16)?(-\d+-of-\d+)?(\.fp16)?\.safetensors")
-SETTINGS_SUFFIXES = (".json", ".model")
-VOCABULARIES = ("tokenizer.json", "spiece.model")  # with neither, a tokenizer loads and knows no word
+SETTINGS_SUFFIXES = (".json", ".model", ".txt", ".jinja")
+# With none of these, a tokenizer loads and knows no word.
+VOCABULARIES = ("tokenizer.json", "spiece.model", "tokenizer.model", "vocab.json", "vocab.txt")
 TEXT_PARTS = ("tokenizer", "text_encoder")
 
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class Part(NamedTuple):
 
     Attributes:
         class_path: The class that reads it.
-        dtype: What it runs in; None for a tokenizer.
+        dtype: What it runs in; None for a part without weights, such as a tokenizer.
         in_single_file: Whether the makers' single-file checkpoints hold it.
     """
 
@@ -51,7 +52,8 @@ class Checkpoint:
         for name in names:
             part = self.parts[name]
             settings = {file for file in self._files_in(name) if file.endswith(SETTINGS_SUFFIXES)}
-            if not any(f"{name}/{file}" in settings for file in (["config.json"] if part.dtype else VOCABULARIES)):
+            needed = ("/config.json",) if part.dtype else VOCABULARIES if "tokenizer" in name else SETTINGS_SUFFIXES
+            if not any(file.endswith(needed) for file in settings):
                 raise InputError(
                     f"{self.pipeline.name} has no {name}/, or only part of it. Give a complete diffusers pipeline, "
                     f"with the folders {', '.join(self.parts)}."

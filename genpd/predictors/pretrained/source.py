@@ -4,23 +4,31 @@ import logging
 import math
 import re
 import shutil
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from textwrap import shorten
+from typing import Any
 
 import huggingface_hub as hub
-from huggingface_hub import constants, errors
+from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
 from genpd.core.errors import InputError
-from genpd.core.files import digest_of
+from genpd.core.files import digest_of, recall, remember
+from genpd.predictors.pretrained.hub import ask_hub, brief
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<file>.+\.safetensors))?")
+HUB_SCHEME = "hf://"
 HUB_TIMEOUT_S = 10
 GB = 1e9
-LOCAL_ADVICE = "or give a local copy with --model.weights FOLDER"
+#: What a pipeline or a lone network is read from, unlike its README, its samples or single files beside it.
+MODEL_FILE = re.compile(r".+/.+\.(safetensors|json|model|txt)|model_index\.json|config\.json|\w*model\.safetensors")
+#: A folder of one of these names holds downloads, and hides none of that publisher's other models.
+PUBLISHERS = frozenset(
+    {"Wan-AI", "Lightricks", "stabilityai", "engineerA314", "alibaba-pai", "facebook", "lllyasviel", "nvidia"}
+    | {"stable-diffusion-v1-5", "THUDM", "zai-org", "tencent", "hunyuanvideo-community"}
+)
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +44,7 @@ class Source:
         sizes: Bytes by relative path; 0 where a mirror of the hub does not say.
         single_file: The one file that was named, if it was not a whole pipeline.
         branch: The revision that was asked of the hub; None if nothing can be fetched.
+        versions: For each file, a text that changes when it does. On the hub it is the name of its cached blob.
     """
 
     name: str
@@ -44,14 +53,27 @@ class Source:
     sizes: dict[str, int]
     single_file: str | None = None
     branch: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def content(self) -> str:
+        """A digest of the model's files. Unlike `revision`, it outlasts a commit that leaves them alone."""
+        files = [self.single_file] if self.single_file else filter(MODEL_FILE.fullmatch, self.versions)
+        return digest_of({file: self.versions.get(file) for file in files})
 
     def has(self, files: Collection[str]) -> bool:
-        """Tell whether all of `files` are in `folder`."""
-        return all((self.folder / file).exists() for file in files)
+        """Tell whether all of `files` are on this machine, if only from another commit."""
+        return all(self._on_disk(file) for file in files)
+
+    def _on_disk(self, file: str) -> Path | None:
+        places = [self.folder / file]
+        if self.branch:
+            places.append(self.folder.parents[1] / "blobs" / self.versions[file])
+        return next((place for place in places if place.exists()), None)
 
     def missing_bytes(self, files: Collection[str]) -> int:
         """Return how much of `files` has yet to be downloaded, as far as the hub says."""
-        return sum(self.sizes[file] for file in files if not (self.folder / file).exists())
+        return sum(self.sizes[file] for file in files if not self._on_disk(file))
 
     def describe_download(self, files: Collection[str]) -> str:
         """Say how much would be downloaded, and from whom."""
@@ -60,11 +82,9 @@ class Source:
 
     def count_parameters(self, file: str) -> int:
         """Count the numbers in a safetensors file, from its header alone."""
-        path = self.folder / file
-        if not path.exists():
-            with _hub_errors(self.name):
-                header = hub.HfApi().parse_safetensors_file_metadata(self.name, file, revision=self.revision)
-            return sum(header.parameter_count.values())
+        if not (path := self._on_disk(file)):
+            request = partial(hub.HfApi().parse_safetensors_file_metadata, self.name, file, revision=self.revision)
+            return sum(ask_hub(self.name, request).parameter_count.values())
         try:
             with safe_open(path, "pt") as tensors:
                 return sum(math.prod(tensors.get_slice(key).get_shape()) for key in tensors.offset_keys())
@@ -73,7 +93,7 @@ class Source:
 
     def fetch(self, files: Collection[str]) -> None:
         """Download those of `files` that are not in `folder` yet."""
-        if self.has(files):
+        if all((self.folder / file).exists() for file in files):
             return
         needed = self.missing_bytes(files)
         disk = next(folder for folder in self.folder.parents if folder.exists())
@@ -82,10 +102,11 @@ class Source:
                 f"{self.name} needs {needed / GB:.1f} GB, and {disk} has {free / GB:.1f} GB free. "
                 "Make room, or set HF_HOME to a larger disk."
             )
-        with _hub_errors(self.name):
-            # Asking by branch makes the cache remember the branch's commit, which is what offline use looks up.
-            fetched = hub.snapshot_download(self.name, revision=self.branch, allow_patterns=sorted(files))
-        if Path(fetched).name != self.revision:
+        # Files that an earlier commit brought are linked too, or the cache would lack them when it is used offline.
+        wanted = sorted({*files, *filter(self._on_disk, self.sizes)})
+        # Asking by branch makes the cache remember the branch's commit, which is what offline use looks up.
+        request = partial(hub.snapshot_download, self.name, revision=self.branch, allow_patterns=wanted)
+        if Path(str(ask_hub(self.name, request))).name != self.revision:
             raise InputError(f"{self.name} changed during the download. Run again, or pin --model.revision.")
 
 
@@ -96,12 +117,16 @@ def is_local(name: str) -> bool:
         return True
     if path.is_file():
         raise InputError(f"{name} is not a .safetensors file, and other formats can run code. Convert it first.")
-    match = HUB_NAME.fullmatch(name)
-    if not match or Path(path.parts[0]).is_dir() or match["repository"].endswith(".safetensors"):
+    match = HUB_NAME.fullmatch(name.removeprefix(HUB_SCHEME))
+    if not match or match["repository"].endswith(".safetensors"):
         raise InputError(
             f"There are no weights at {name!r}. "
             "Give a diffusers pipeline folder, a .safetensors file, or a hub id such as owner/name."
         )
+    owner = name.partition("/")[0]
+    is_publisher = owner in PUBLISHERS or any(Path(constants.HF_HUB_CACHE).glob(f"models--{owner}--*"))
+    if not is_publisher and Path(owner).is_dir():  # most likely a mistyped path, which is not for the hub to see
+        raise InputError(f"There are no weights at {name!r}. Check the path; for the hub's, write {HUB_SCHEME}{name}.")
     return False
 
 
@@ -109,8 +134,13 @@ def open_source(name: str, revision: str | None) -> Source:
     """List a folder, a file, `owner/name` or `owner/name/file.safetensors`. Nothing is downloaded."""
     if is_local(name):
         return _open_local(Path(name).expanduser().absolute())  # not resolved: a link's target may have no suffix
-    owner, repository, *file = name.split("/")
+    owner, repository, *file = name.removeprefix(HUB_SCHEME).split("/")
     return _open_hub(f"{owner}/{repository}", revision or "main", "/".join(file) or None)
+
+
+def weights_option(options: Mapping[str, Any], name: str = "weights", pin: str = "revision") -> dict[str, str | None]:
+    """Return what the option `name` holds, if anything, with the revision that the option `pin` holds."""
+    return {options[name]: options.get(pin)} if options.get(name) else {}
 
 
 def _list(folder: Path, *patterns: str) -> dict[str, int]:
@@ -121,48 +151,28 @@ def _list(folder: Path, *patterns: str) -> dict[str, int]:
 def _open_local(path: Path) -> Source:
     folder, file = (path, None) if path.is_dir() else (path.parent, path.name)
     sizes = {file: path.stat().st_size} if file else _list(folder, "*/*")
-    state = {name: (size, (folder / name).stat().st_mtime_ns) for name, size in sizes.items()}
-    return Source(str(path), f"local-{digest_of(state)}", folder, sizes, file)
+    stats = {name: (folder / name).stat() for name in sizes}
+    state = digest_of({name: (found.st_size, found.st_mtime_ns, found.st_ctime_ns) for name, found in stats.items()})
+    return Source(str(path), f"local-{state}", folder, sizes, file, versions=dict.fromkeys(sizes, state))
 
 
 def _open_hub(name: str, branch: str, file: str | None) -> Source:
     cache = Path(constants.HF_HUB_CACHE).absolute() / f"models--{name.replace('/', '--')}"
+    request = partial(hub.HfApi().model_info, name, revision=branch, files_metadata=True, timeout=HUB_TIMEOUT_S)
     try:
-        with _hub_errors(name):
-            info = hub.HfApi().model_info(name, revision=branch, files_metadata=True, timeout=HUB_TIMEOUT_S)
+        info = ask_hub(name, request)
     except InputError as error:
         pointer = cache / "refs" / branch
         commit = pointer.read_text().strip() if pointer.is_file() else branch
         folder = cache / "snapshots" / commit
         if not folder.is_dir():
             raise
-        logger.warning("Using the cached %s at %s, without the hub (%s).", name, commit, _brief(error.__cause__))
-        return Source(name, commit, folder, _list(folder, "**/*"), file)
-    sizes = {sibling.rfilename: sibling.size or 0 for sibling in info.siblings or ()}
-    return Source(name, str(info.sha), cache / "snapshots" / str(info.sha), sizes, file, branch)
-
-
-def _brief(error: BaseException | None) -> str:
-    return shorten((str(error).strip() or type(error).__name__).splitlines()[0].partition(". ")[0], 240)
-
-
-@contextmanager
-def _hub_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except errors.GatedRepoError as error:
-        raise InputError(
-            f"{name} is gated. Accept its licence at https://huggingface.co/{name}, then run `hf auth login` "
-            "or set HF_TOKEN."
-        ) from error
-    except errors.RevisionNotFoundError as error:
-        raise InputError(f"{name} has no such revision. Check --model.revision.") from error
-    except errors.RepositoryNotFoundError as error:
-        raise InputError(
-            f"{name} is not on the hub, or is private. Check the name, run `hf auth login`, {LOCAL_ADVICE}."
-        ) from error
-    except Exception as error:  # the hub's transports have no error class in common
-        raise InputError(
-            f"{name} could not be fetched from the hub ({_brief(error)}). "
-            f"Check the connection and HF_HUB_OFFLINE, {LOCAL_ADVICE}."
-        ) from error
+        logger.warning("Using the cached %s at %s, without the hub (%s).", name, commit, brief(error.__cause__))
+        sizes = _list(folder, "**/*")
+        versions = recall("hub", [name, commit]) or dict.fromkeys(sizes, commit)
+        return Source(name, commit, folder, sizes, file, versions=versions)
+    commit, siblings = str(info.sha), info.siblings or ()
+    sizes = {sibling.rfilename: sibling.size or 0 for sibling in siblings}
+    versions = {one.rfilename: (one.lfs.sha256 if one.lfs else one.blob_id) or commit for one in siblings}
+    remember("hub", [name, commit], versions)
+    return Source(name, commit, cache / "snapshots" / commit, sizes, file, branch, versions)

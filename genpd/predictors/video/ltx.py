@@ -24,7 +24,7 @@ class LtxVideo(PromptedDiffusion):
         guidance_rescale: How far the guided prediction is scaled back to the unguided one's spread, 0 to 1.
         context_noise: Noise added to the known latents at each step, times the squared noise level.
         decode_timestep: The noise level that the decoder is told to remove.
-        decode_noise: Noise mixed into the latents before decoding.
+        decode_noise: Noise mixed into the normalised latents before decoding.
         last_frame_only: Condition on frame t alone, as SVD and Wan I2V do.
         block_cache: Skip the other blocks when the first one's output changes by less than this share. Approximate.
     """
@@ -77,11 +77,12 @@ class LtxVideo(PromptedDiffusion):
 
     def to_frames(self, latents: Tensor, generator: torch.Generator) -> Tensor:
         mean, std = self._statistics()
-        latents, timestep = (latents * std + mean).to(self.dtype), None
+        timestep = None
         if self.vae.config.timestep_conditioning:
-            latents = latents.lerp(self.noise(latents.shape, generator, self.dtype), self.decode_noise)
-            timestep = latents.new_full((1,), self.decode_timestep)
-        return as_frames(self.vae.decode(latents, timestep).sample)
+            # Lightricks mixes the noise into normalised latents, and chose its level for that. diffusers does it after.
+            latents = latents.lerp(self.noise(latents.shape, generator), self.decode_noise)
+            timestep = latents.new_full((1,), self.decode_timestep, dtype=self.dtype)
+        return as_frames(self.vae.decode((latents * std + mean).to(self.dtype), timestep).sample)
 
     def _statistics(self) -> tuple[Tensor, Tensor]:
         return self.vae.latents_mean.float().view(-1, 1, 1, 1), self.vae.latents_std.float().view(-1, 1, 1, 1)

@@ -28,7 +28,7 @@ class PromptCache:
 
     def __init__(self, checkpoint: Checkpoint, prompts: Sequence[str], max_tokens: int) -> None:
         self.checkpoint, self.prompts, self.max_tokens = checkpoint, prompts, max_tokens
-        key = (checkpoint.pipeline.name, checkpoint.pipeline.revision, str(checkpoint.parts["text_encoder"]), *prompts)
+        key = (checkpoint.pipeline.name, checkpoint.pipeline.content, str(checkpoint.parts["text_encoder"]), *prompts)
         self.path = cache_folder() / "prompts" / f"{digest_of(key)}.safetensors"
 
     def read(self) -> dict[str, Tensor] | None:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from genpd.core.errors import InputError
 from genpd.predictors.pretrained.checkpoint import TEXT_PARTS, Checkpoint, Part
 from genpd.predictors.pretrained.memory import fits, memory_advice, resident_bytes
-from genpd.predictors.pretrained.source import is_local, open_source
+from genpd.predictors.pretrained.source import is_local, open_source, weights_option
 from genpd.predictors.trainable import TrainablePredictor
 from genpd.predictors.video.graphs import Graphs
 
@@ -58,6 +58,13 @@ class ResidentModel(TrainablePredictor):
         super().__init__()
         self.weights, self.revision, self.dtype_name = weights, revision, dtype
         self.compiles, self.cuda_graphs, self.offload, self.quantize = compile, cuda_graphs, offload, quantize
+
+    @staticmethod
+    def hub_weights(options: Mapping[str, Any]) -> dict[str, str | None]:
+        """Return the weights that these options may take from the hub, with their revisions, for a run's identity."""
+        if str(options.get("weights")).endswith(".safetensors"):
+            return weights_option(options) | weights_option(options, "pipeline", "pipeline_revision")
+        return weights_option(options)
 
     @property
     def network(self) -> nn.Module:
@@ -137,8 +144,7 @@ class ResidentModel(TrainablePredictor):
         if compiles := self.compiles and not offloads:  # a graph cannot follow weights that move
             self.compile_denoiser()
         steps_are_alike = not (offloads or self.quantize or self.block_cache or self.recipe)
-        if self.cuda_graphs and self.device.type == "cuda" and steps_are_alike:
-            self.graphs = Graphs()
+        self.graphs = Graphs() if self.cuda_graphs and self.device.type == "cuda" and steps_are_alike else None
         self.provenance.update(
             dtype=str(self.dtype).removeprefix("torch."),
             offload="denoiser, block by block" if offloads else "none",

@@ -6,13 +6,28 @@ import pytest
 import torch
 from diffusers import DiffusionPipeline
 
-from benchmarks.video_models_stock import stock_clip
+from benchmarks import video_models_stock
 from genpd import History
 from genpd.predictors.recipe import Recipe
 from tests.predictors.video.tiny import NAMES, tiny_pipeline
 
 TOLERANCE = 1e-4  # a fortieth of an 8-bit level
 pipeline = functools.cache(tiny_pipeline)
+
+
+def stock_clip(name, *args, **changes):
+    """genpd mixes LTX's decode noise in where Lightricks does, and diffusers does not, so both go without."""
+    return video_models_stock.stock_clip(name, *args, **{"decode_noise_scale": 0} if "ltx" in name else {}, **changes)
+
+
+@pytest.fixture(scope="module")
+def build(build):
+    return lambda name, **options: build(name, **{"decode_noise": 0} if "ltx" in name else {}, **options)
+
+
+@pytest.fixture(scope="module")
+def loaded(build):
+    return functools.cache(lambda name: build(name).load("cpu"))
 
 
 def assert_same(ours, stock):
@@ -78,3 +93,14 @@ def test_in_bfloat16_the_difference_is_of_the_size_of_stocks_own_rounding(build,
     rounding = (stock - stock_clip(name, pipeline(name), clip[:9], steps=3)[-8:]).abs().mean()
     assert (predictor.predict(clip[None, :9])[0] - stock).abs().mean() < min(2 * rounding, 0.01)
     assert predictor.provenance["dtype"] == "bfloat16"
+
+
+def test_ltx_mixes_its_decode_noise_into_normalised_latents(loaded, monkeypatch):
+    predictor, decoded = loaded("ltx_2b"), []
+    vae, decode = predictor.vae, predictor.vae.decode
+    monkeypatch.setattr(predictor, "decode_noise", 0.25)
+    monkeypatch.setattr(vae, "decode", lambda latents, timestep: decoded.append(latents) or decode(latents, timestep))
+    latents = torch.ones(1, 8, 1, 1, 1)
+    predictor.to_frames(latents, torch.Generator().manual_seed(1))
+    mixed = 0.75 * latents + 0.25 * torch.randn(latents.shape, generator=torch.Generator().manual_seed(1))
+    torch.testing.assert_close(decoded[0].flatten(), mixed.flatten() * vae.latents_std + vae.latents_mean)

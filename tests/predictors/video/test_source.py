@@ -12,6 +12,7 @@ from huggingface_hub.utils import _http
 
 from genpd import InputError
 from genpd.predictors.pretrained import memory
+from genpd.runs.identity import changes, identify
 
 httpx = getattr(_http, "httpx2", None) or _http.httpx  # whichever this version of the client is built on
 COMMIT = "0123456789abcdef" * 2 + "01234567"
@@ -22,6 +23,7 @@ class FakeHub:
         self.repositories, self.downloads = {}, []
         self.is_gated = self.is_down = self.hides_sizes = False
         self.on_download = lambda: None
+        self.commit, self.refusals = COMMIT, []
 
     def publish(self, name, folder):
         paths = (path for path in folder.rglob("*") if path.is_file())
@@ -30,6 +32,8 @@ class FakeHub:
     def __call__(self, request):
         if self.is_down:
             raise httpx.ConnectError("Name or service not known")
+        if self.refusals and (refusal := self.refusals.pop(0)):
+            return refusal
         match = re.fullmatch(
             r"(?:/api/models)?/([^/]+/[^/]+)(?:/(revision|tree|resolve)/([^/]+)/?(.*))?", request.url.path
         )
@@ -37,7 +41,7 @@ class FakeHub:
             return httpx.Response(404, headers={"X-Error-Code": "RepoNotFound"})
         name, action, revision, file = match.groups()
         files = self.repositories[name]
-        if revision not in (None, "main", COMMIT):
+        if revision not in (None, "main", self.commit):
             return httpx.Response(404, headers={"X-Error-Code": "RevisionNotFound"})
         if action == "resolve":
             return self.serve(request, file, files[file])
@@ -46,8 +50,9 @@ class FakeHub:
             for path, data in files.items()
         ]
         siblings = [{"rfilename": path} for path in files] if self.hides_sizes else listing
+        siblings = [{"blobId": entry.get("oid"), **entry} for entry in siblings]
         return httpx.Response(
-            200, json=listing if action == "tree" else {"id": name, "sha": COMMIT, "siblings": siblings}
+            200, json=listing if action == "tree" else {"id": name, "sha": self.commit, "siblings": siblings}
         )
 
     def serve(self, request, file, data):
@@ -59,7 +64,7 @@ class FakeHub:
             self.on_download()
             self.downloads.append(file)
         return httpx.Response(
-            200, content=data, headers={"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(data).hexdigest()}
+            200, content=data, headers={"X-Repo-Commit": self.commit, "ETag": hashlib.sha1(data).hexdigest()}
         )
 
 
@@ -151,3 +156,53 @@ def test_nothing_is_downloaded_that_could_not_be_used(hub, build, monkeypatch):
     with pytest.raises(InputError, match="GiB of memory"):
         build("wan_i2v", weights="someone/wan").load("cpu")
     assert not hub.downloads
+
+
+def identity(weights="someone/wan"):
+    return identify({"model": {"class_path": "genpd.predictors.video.WanI2V", "init_args": {"weights": weights}}})
+
+
+def test_a_commit_to_the_readme_changes_no_run_and_downloads_nothing(hub, build, caplog):
+    before = identity()
+    build("wan_i2v", weights="someone/wan").load("cpu")
+    hub.commit, hub.downloads = "f" * 40, []
+    hub.repositories["someone/wan"] |= {"README.md": b"new", "another.safetensors": b"new"}
+    caplog.clear()
+    build("wan_i2v", weights="someone/wan").load("cpu")
+    assert (hub.downloads, "To download" in caplog.text, identity()) == ([], False, before)
+    hub.is_down = True
+    assert identity() == before
+    assert build("wan_i2v", weights="someone/wan", prompt="another").load("cpu").provenance["revision"] == hub.commit
+
+
+def test_a_commit_to_the_weights_is_another_run(hub):
+    hub.is_down = True
+    unknown = identity()
+    hub.is_down = False
+    before = identity()
+    hub.repositories["someone/wan"]["vae/diffusion_pytorch_model.safetensors"] += b"new"
+    assert (changes(unknown, before), changes(before, identity())) == ("", "the hub's someone/wan has changed")
+
+
+def test_a_busy_hub_is_asked_again(hub, build, monkeypatch):
+    waits_s = []
+    monkeypatch.setattr("genpd.predictors.pretrained.hub.time", SimpleNamespace(sleep=waits_s.append))
+    hub.refusals = [httpx.Response(429, headers={"Retry-After": "7"}), None, httpx.Response(503)]  # then a header read
+    assert build("wan_i2v", weights="someone/wan").load("cpu").is_loaded
+    assert waits_s == [7, 1]
+    hub.refusals = [httpx.Response(503) for _ in range(5)]
+    with pytest.raises(InputError, match="The hub is busy"):
+        build("wan_i2v", weights="someone/other").load("cpu")
+
+
+@pytest.mark.parametrize("reason", ["Invalid credentials in Authorization header", 'User Access Token "a" is expired'])
+def test_an_expired_token_is_named(hub, build, reason):
+    hub.refusals = [httpx.Response(401, headers={"X-Error-Message": reason})]
+    with pytest.raises(InputError, match="refused your token"):
+        build("wan_i2v", weights="someone/wan").load("cpu")
+
+
+def test_a_folder_named_like_a_publisher_hides_none_of_its_models(hub, build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "someone").mkdir()
+    assert build("wan_i2v", weights="someone/wan").load("cpu").provenance["revision"] == COMMIT

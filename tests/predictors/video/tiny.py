@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from benchmarks.video_models_full_size import LTX_VAE
-from benchmarks.video_models_stock import NAMES, stock_pipeline
+from benchmarks.video_models_stock import NAMES, letter_tokenizer, stock_pipeline
 
 TEXT_WIDTH = 16
 CLIP_WIDTH = 16
@@ -92,6 +92,42 @@ def svd():
         down_block_types=("DownEncoderBlock2D",) * 4, block_out_channels=(32,) * 4, layers_per_block=1
     )
     return {"unet": unet, "vae": vae, "image_encoder": clip(transformers.CLIPVisionModelWithProjection)}
+
+
+def save_newer_pipeline(name, folder) -> Path:
+    """Write a pipeline for which genpd has no class: `wan_2_2`, `wan_2_2_5b` or `cogvideox`."""
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        (cogvideox() if name == "cogvideox" else wan_2_2(is_5b=name.endswith("5b"))).save_pretrained(folder)
+    return Path(folder)
+
+
+def wan_2_2(is_5b):
+    """The 14B layout has two experts. The 5B one has one, a denser autoencoder, and is published as text-to-video."""
+    scheduler = diffusers.UniPCMultistepScheduler(prediction_type="flow_prediction", use_flow_sigmas=True)
+    parts = wan(diffusers.WanTransformer3DModel, in_channels=16 if is_5b else 36)
+    parts |= {"tokenizer": letter_tokenizer(), "scheduler": scheduler}
+    if not is_5b:
+        expert = wan(diffusers.WanTransformer3DModel, in_channels=36)["transformer"]
+        return diffusers.WanImageToVideoPipeline(**parts, transformer_2=expert, boundary_ratio=0.9)
+    dense = {"patch_size": 2, "in_channels": 12, "out_channels": 12, "scale_factor_spatial": 16}
+    parts["vae"] = diffusers.AutoencoderKLWan(base_dim=4, dim_mult=[1, 1, 2, 2], num_res_blocks=1, **dense)
+    return diffusers.WanPipeline(**parts, expand_timesteps=True)
+
+
+def cogvideox():
+    sizes = {"num_attention_heads": 2, "attention_head_dim": 16, "time_embed_dim": 8, "text_embed_dim": TEXT_WIDTH}
+    return diffusers.CogVideoXImageToVideoPipeline(
+        tokenizer=letter_tokenizer(),
+        text_encoder=text_encoder(transformers.T5Config, transformers.T5EncoderModel),
+        vae=diffusers.AutoencoderKLCogVideoX(
+            block_out_channels=(8,) * 4, latent_channels=4, layers_per_block=1, norm_num_groups=2
+        ),
+        transformer=diffusers.CogVideoXTransformer3DModel(
+            in_channels=8, out_channels=4, num_layers=1, use_rotary_positional_embeddings=True, **sizes
+        ),
+        scheduler=diffusers.CogVideoXDDIMScheduler(),
+    )
 
 
 BUILDERS = {
