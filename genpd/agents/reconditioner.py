@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from genpd.core.frame import Frame
 from genpd.core.objects import AnnouncedObject
-from genpd.predictors import Frame
 
 
 class Reconditioner(Protocol):

@@ -2,8 +2,11 @@
 
 import threading
 import time
+import weakref
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import Protocol
 
 JOIN_TIMEOUT_S = 1.0
@@ -28,12 +31,12 @@ Job = Callable[[], Outcome]
 
 
 class Executor(Protocol):
-    """Runs one job at a time, and owns the clock that jobs are timed on."""
+    """Runs jobs one at a time, in the order given, and owns the clock that they are timed on."""
 
     def now_s(self) -> float: ...
 
     def start(self, job: Job) -> None:
-        """Begin a job. It is called only when the last one has been published, perhaps from its `publish`."""
+        """Add a job. It may be called from another job's `publish`."""
 
     def wait(self, timeout_s: float | None) -> bool:
         """Return once there is no job, or after `timeout_s`; True in the first case."""
@@ -42,48 +45,56 @@ class Executor(Protocol):
 
 
 class ThreadExecutor:
-    """Runs jobs on a daemon thread, so that a predictor that hangs cannot keep the program alive."""
+    """Runs jobs on a daemon thread, so that a predictor that hangs cannot keep the program alive.
+
+    The thread ends when the executor is closed, or when nothing refers to it any more.
+    """
 
     now_s = staticmethod(time.monotonic)
 
     def __init__(self) -> None:
-        self._job: Job | None = None
-        self._is_closed = False
+        self._queue = SimpleQueue[Callable[[], None] | None]()
+        self._unfinished = 0
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, name="genpd-predictor", daemon=True)
+        self._stop = weakref.finalize(self, self._queue.put, None)
+        self._thread = threading.Thread(target=_work, args=[self._queue], name="genpd-predictor", daemon=True)
         self._thread.start()
 
     def start(self, job: Job) -> None:
         with self._changed:
-            self._job = job
-            self._changed.notify_all()
+            if self._stop.alive:
+                self._unfinished += 1
+                self._queue.put(lambda: self._run(job))
 
     def wait(self, timeout_s: float | None) -> bool:
         with self._changed:
-            return self._changed.wait_for(lambda: self._job is None or self._is_closed, timeout_s)
+            return self._changed.wait_for(lambda: not (self._unfinished and self._stop.alive), timeout_s)
 
     def close(self) -> None:
         with self._changed:
-            self._is_closed = True
+            self._stop()
             self._changed.notify_all()
-        self._thread.join(JOIN_TIMEOUT_S)
+        if self._thread is not threading.current_thread():
+            self._thread.join(JOIN_TIMEOUT_S)
 
-    def _work(self) -> None:
-        while True:
+    def _run(self, job: Job) -> None:
+        try:
+            if self._stop.alive:
+                job().publish()
+        finally:
             with self._changed:
-                self._changed.wait_for(lambda: self._job or self._is_closed)
-                job = self._job
-                if job is None or self._is_closed:
-                    return
-            job().publish()
-            with self._changed:
-                if self._job is job:  # publishing did not start another
-                    self._job = None
-                    self._changed.notify_all()
+                self._unfinished -= 1
+                self._changed.notify_all()
+
+
+def _work(queue: SimpleQueue[Callable[[], None] | None]) -> None:
+    while run := queue.get():
+        run()
+        del run  # while it waits, the thread must keep no display alive
 
 
 class VirtualExecutor:
-    """Runs each job at once, and publishes it when a virtual clock has advanced by its cost.
+    """Runs each job at once, and publishes it when a virtual clock has advanced by its cost and that of earlier jobs.
 
     Args:
         cost_s: Gives the seconds to charge, from the outcome and the seconds measured.
@@ -93,7 +104,7 @@ class VirtualExecutor:
     def __init__(self, cost_s: Callable[[Outcome, float], float], start_s: float = 0.0) -> None:
         self.cost_s = cost_s
         self._now_s = start_s
-        self._running: tuple[float, Outcome] | None = None
+        self._running = deque[tuple[float, Outcome]]()
 
     def now_s(self) -> float:
         return self._now_s
@@ -101,19 +112,20 @@ class VirtualExecutor:
     def start(self, job: Job) -> None:
         started_s = time.perf_counter()
         outcome = job()
-        self._running = self._now_s + self.cost_s(outcome, time.perf_counter() - started_s), outcome
+        free_s = self._running[-1][0] if self._running else self._now_s
+        self._running.append((free_s + self.cost_s(outcome, time.perf_counter() - started_s), outcome))
 
     def advance(self, to_s: float) -> None:
         """Move the clock forward, publishing what finishes on the way. Call it before each push and render."""
-        while self._running and self._running[0] <= to_s:
-            (self._now_s, outcome), self._running = self._running, None
+        while self._running and self._running[0][0] <= to_s:
+            self._now_s, outcome = self._running.popleft()
             outcome.publish()
         self._now_s = max(self._now_s, to_s)
 
     def wait(self, timeout_s: float | None) -> bool:
         while self._running:
-            self.advance(self._running[0])
+            self.advance(self._running[0][0])
         return True
 
     def close(self) -> None:
-        self._running = None
+        self._running.clear()

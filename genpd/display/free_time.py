@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from genpd.agents.reconditioner import Reconditioner
 from genpd.core.objects import AnnouncedObject
 from genpd.core.size import Size
-from genpd.display.outlook import Evidence, Outlook
+from genpd.display.forecasting import ForecastRequest, ReadyForecast
 from genpd.predictors import Forecast, Frame, History, Predictor
 from genpd.predictors.base import render_checked
 from genpd.predictors.grid import Prerendered
@@ -17,7 +17,9 @@ from genpd.predictors.grid import Prerendered
 class FreeTimeForecaster:
     """Makes one forecast for each new set of real frames. Announced objects stay layers above it."""
 
-    def __init__(self, predictor: Predictor, reconditioner: Reconditioner, fps: float, reach_s: float, seed: int):
+    def __init__(
+        self, predictor: Predictor, reconditioner: Reconditioner | None, fps: float, reach_s: float, seed: int
+    ):
         self.predictor = predictor
         self.reconditioner = reconditioner
         self.fps = fps
@@ -26,29 +28,43 @@ class FreeTimeForecaster:
         self._cache = WeakKeyDictionary[Frame, Any]()
         self._painted = WeakKeyDictionary[AnnouncedObject, AnnouncedObject]()
 
-    def advance(self, evidence: Evidence) -> Outlook:
-        last = evidence.frames[-1]
+    def advance(self, request: ForecastRequest) -> ReadyForecast:
+        last = request.frames[-1]
         horizon = math.ceil(self.reach_s * self.fps)
         history = History(
-            evidence.frames, self.fps, horizon, self.seed, evidence.objects, self._cache, evidence.signals
+            request.frames,
+            self.fps,
+            horizon,
+            self.seed,
+            request.objects,
+            self._cache,
+            request.signals,
+            request.calibration,
         )
         forecast = self.predictor.forecast(history)
+        calibration = forecast.calibration
         if forecast.is_blind:
-            return Outlook(forecast, last.time_s, until_s=last.time_s)
+            return ReadyForecast(forecast, last.time_s, until_s=last.time_s)
         if not forecast.is_quick:
             frames = [Frame(render_checked(forecast, t_s, last.size), t_s) for t_s in history.future_times_s]
             forecast = Prerendered([last, *frames])
-        masks = [announced for announced in evidence.objects if announced.crop is None]
+        masks = [announced for announced in request.objects if announced.crop is None and self.reconditioner]
         unpainted = [mask for mask in masks if mask not in self._painted]
         for mask in unpainted:
             self._painted[mask] = self._paint(mask, forecast, last)
         painted = [self._painted[mask] for mask in masks]
-        return Outlook(
-            forecast, last.time_s, last.time_s + self.reach_s, painted=painted, repaired_frames=len(unpainted)
+        return ReadyForecast(
+            forecast,
+            last.time_s,
+            last.time_s + self.reach_s,
+            painted=painted,
+            repaired_frames=len(unpainted),
+            calibration=calibration,
         )
 
     def _paint(self, mask: AnnouncedObject, forecast: Forecast, last: Frame) -> AnnouncedObject:
         """Have the reconditioner fill a bare mask in, and cut the result out."""
+        assert self.reconditioner
         backdrop = render_checked(forecast, min(mask.time_s, last.time_s + self.reach_s), last.size)
         (repaired,) = self.reconditioner.repair([Frame(backdrop, mask.time_s)], [mask])
         return replace(mask, crop=repaired.pixels[_region(mask, last.size)].copy())

@@ -1,56 +1,60 @@
-"""The recent frames and announcements of a stream, whatever order they came in."""
+"""The recent frames of a stream, whatever order they came in."""
 
+import math
 from bisect import bisect
 
-import numpy as np
-
-from genpd.core.frame import checked_image, checked_time
-from genpd.core.objects import AnnouncedObject
-from genpd.predictors import Frame
+from genpd.core.frame import Frame
+from genpd.display.cadence import Arrival, Cadence
+from genpd.display.change import Thumbnail
+from genpd.display.freeze import FreezeDetector
 
 SAME_TIME_S = 1e-4
-MAX_OBJECTS = 256
 
 
 class Inbox:
-    """Keeps the newest `capacity` frames of one size, in order of capture, and the announcements about later times."""
+    """Keeps the newest `capacity` frames of one size, in order of capture, and watches their rhythm and motion.
 
-    def __init__(self, capacity: int) -> None:
+    Attributes:
+        frames: Oldest first.
+        is_delay_known: False if their stamps are only the latest times at which they can have been captured.
+    """
+
+    def __init__(self, capacity: int, interval_s: float, is_delay_known: bool = True) -> None:
         self.capacity = capacity
         self.frames: tuple[Frame, ...] = ()
-        self.objects: tuple[AnnouncedObject, ...] = ()
+        self.is_delay_known = is_delay_known
+        self.cadence = Cadence(interval_s)
+        self._freeze = FreezeDetector()
+        self._last: Thumbnail | None = None
 
-    def add_frame(self, frame: Frame) -> bool:
+    @property
+    def newest_s(self) -> float:
+        return self.frames[-1].time_s if self.frames else -math.inf
+
+    @property
+    def frozen_at_s(self) -> float | None:
+        """When the newest picture was first captured, if the camera has been repeating it since."""
+        return self._freeze.frozen_at_s
+
+    def add(self, frame: Frame, thumbnail: Thumbnail) -> bool:
         """Take a frame in. Returns False for one that changes nothing: a duplicate, or one too late to matter."""
         frames = list(self.frames)
         if any(abs(frame.time_s - known.time_s) < SAME_TIME_S for known in frames):
             return False
-        if frames and frame.size != frames[-1].size:
-            if frame.time_s < frames[-1].time_s:
-                return False
-            frames.clear()
+        change = thumbnail.change_from(self._last or thumbnail).mean()
+        self.cadence.add(Arrival(frame.time_s, float(change)))
+        self._last = thumbnail
+        if frame.time_s > self.newest_s:
+            was_frozen = self.frozen_at_s is not None
+            self._freeze.observe(thumbnail, frame.time_s)
+            if was_frozen:
+                frames.clear()  # copies would tell a predictor that the world stood still
         frames.insert(bisect(frames, frame.time_s, key=lambda known: known.time_s), frame)
         self.frames = tuple(frames[-self.capacity :])
         return frame in self.frames
 
-    def add_object(self, announced: AnnouncedObject) -> bool:
-        """Take an announcement in, in place of an older one of its object. Returns whether it is news."""
-        if any(known.id == announced.id and known.time_s >= announced.time_s for known in self.objects):
-            return False
-        others = (known for known in self.objects if known.id != announced.id)
-        self.objects = tuple(sorted([*others, announced], key=lambda known: known.time_s))[-MAX_OBJECTS:]
-        return True
-
-    def objects_after(self, t_s: float) -> list[AnnouncedObject]:
-        """Return the announcements that a frame captured at `t_s` does not yet contain."""
-        return [announced for announced in self.objects if announced.time_s > t_s + SAME_TIME_S]
-
-    def forget_after(self, t_s: float) -> None:
-        """Drop all that is dated after `t_s`."""
-        self.frames = tuple(frame for frame in self.frames if frame.time_s <= t_s)
-        self.objects = tuple(announced for announced in self.objects if announced.time_s <= t_s)
-
-
-def checked_frame(image: np.ndarray, captured_at: float) -> Frame:
-    """Validate a pushed picture, and copy it: cameras reuse their buffers."""
-    return Frame(np.array(checked_image(image), order="C"), checked_time(captured_at))
+    def until(self, t_s: float) -> "Inbox":
+        """Return a new inbox with the frames that are dated `t_s` or earlier."""
+        inbox = Inbox(self.capacity, self.cadence.stated_interval_s, self.is_delay_known)
+        inbox.frames = tuple(frame for frame in self.frames if frame.time_s <= t_s)
+        return inbox

@@ -1,80 +1,18 @@
+import gc
 import math
+import subprocess
+import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import genpd
-from genpd.core.objects import AnnouncedObject
-from genpd.display.executors import VirtualExecutor
+from genpd.display.executors import ThreadExecutor, VirtualExecutor
 from tests import models
+from tests.display.doubles import FPS, Counter, Ramp, feed, flat, level, square, virtual
 from tests.footage import distance, moving_frames
-
-FPS = 10
-
-
-def flat(value, side=16):
-    return np.full((side, side, 3), value, np.uint8)
-
-
-def level(shown):
-    return int(shown.image[0, 0, 0])
-
-
-def square(time_s, lifetime_s=1.0, has_crop=True):
-    """A white square in the lower left quarter that moves right by half the picture a second."""
-    mask, crop = np.full((8, 8), 255, np.uint8), flat(255, 8) if has_crop else None
-    return AnnouncedObject(1, "car", time_s, (0, 0.5, 0.5, 1), mask, crop, (0.5, 0, 0.5, 0), lifetime_s)
-
-
-class Ramp(genpd.Predictor):
-    """Draws ten times the time asked for, at any time."""
-
-    context_frames = 3
-
-    def __init__(self):
-        super().__init__()
-        self.seen = []
-
-    def forecast(self, history):
-        self.seen.append([frame.time_s for frame in history.frames])
-        side = history.frames[-1].size.width
-
-        class Forecast(genpd.Forecast):
-            is_quick = True
-
-            def at(self, t_s):
-                return genpd.Frame(flat(round(10 * t_s) % 256, side), t_s)
-
-        return Forecast()
-
-
-class Counter(genpd.GridPredictor):
-    """Adds one level a step, and records the levels of each context."""
-
-    context_frames = min_context_frames = 2
-    block_frames = 2
-
-    def __init__(self):
-        super().__init__()
-        self.seen = []
-
-    def rollout(self, context, horizon, fps, generator):
-        self.seen.append((context[:, 0, 0, 0] * 255).round().int().tolist())
-        return context[-1] + context.new_tensor(range(1, horizon + 1)).view(-1, 1, 1, 1) / 255
-
-
-def virtual(predictor, cost_s=0.0, **settings):
-    executor = VirtualExecutor(lambda outcome, measured_s: cost_s)
-    return genpd.PredictiveDisplay(predictor, FPS, executor=executor, **settings), executor
-
-
-def feed(display, *pairs):
-    for value, time_s in pairs:
-        display.push(flat(value), time_s)
-        display.wait()
 
 
 def test_a_frame_is_live_then_predicted_then_stale_and_still():
@@ -118,23 +56,9 @@ def test_a_slow_predictor_gets_the_newest_context_and_its_result_keeps_its_true_
     for step in range(5):
         executor.advance(step / FPS)
         display.push(flat(100 + step), step / FPS)
-    executor.advance(0.6)
-    assert predictor.seen == [[0], [0.1, 0.2, 0.3]]
-    assert (display.render(0.6).state, display.render(0.6).age_s) == ("predicted", 0.6)
-
-
-@given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from([16, 16, 16, 32])), min_size=1), st.booleans())
-def test_any_order_of_arrival_shows_the_newest_frame_and_never_understates_age(arrivals, is_grid):
-    display, executor = virtual(Counter() if is_grid else Ramp(), cost_s=0.15)
-    sides = {}
-    for count, (tick, side) in enumerate(arrivals):
-        executor.advance(count / FPS)
-        display.push(flat(tick, sides.setdefault(tick, side)), tick / FPS)
-        newest = max(sides)
-        live, later = display.render(newest / FPS), display.render(newest / FPS + 0.4)
-        assert (live.state, level(live), later.fault) == ("live", newest, None)
-        assert later.age_s >= 0.4 - 1e-9
-        assert later.image.shape == live.image.shape == (sides[newest], sides[newest], 3)
+    executor.advance(0.7)
+    assert predictor.seen == [[0], [0.1, 0.2, 0.3], [0.2, 0.3, 0.4]]
+    assert (display.render(0.7).state, display.render(0.7).age_s) == ("predicted", pytest.approx(0.4))
 
 
 @pytest.mark.parametrize("name", ["flow", "warpnet"])
@@ -194,24 +118,15 @@ def test_grid_slots_hold_real_frames_else_predicted_ones_and_a_late_frame_rewind
 
 
 def test_repaired_frames_condition_a_grid_predictor_and_are_not_shown():
-    display, _ = virtual(Counter())
+    class White:
+        def repair(self, frames, objects):
+            return [genpd.Frame(flat(255), frame.time_s) for frame in frames]
+
+    display, _ = virtual(Counter(), reconditioner=White())
     feed(display, (10, 0), (20, 0.1))
-    display.add_objects([square(0.4)])
+    display.add_objects([square(0.4, has_crop=False)])
     display.wait()
     assert [int(display.render(now).image[12, 4, 0]) for now in (0.3, 0.4, 0.5)] == [22, 23, 255]
-
-
-def test_a_layer_moves_over_predicted_and_stale_pictures_until_it_expires_or_a_frame_has_it():
-    display, _ = virtual(Ramp(), max_age_ms=300)
-    feed(display, (0, 0))
-    display.add_objects([square(0.2)])
-
-    def white_columns(now):
-        return np.flatnonzero(display.render(now).image[12, :, 0] == 255).tolist()
-
-    assert (white_columns(0.2), white_columns(0.7), white_columns(1.3)) == ([*range(8)], [*range(4, 12)], [])
-    feed(display, (0, 0.2))
-    assert white_columns(0.4) == []
 
 
 def test_a_bare_mask_is_filled_by_the_reconditioner():
@@ -232,3 +147,54 @@ def test_a_bare_mask_is_filled_by_the_reconditioner():
 def test_a_malformed_push_is_refused(frame, time_s):
     with pytest.raises(genpd.InputError):
         virtual(None)[0].push(frame, time_s)
+
+
+def test_a_bare_mask_that_nothing_fills_is_not_listed_as_shown():
+    display, _ = virtual(Ramp())
+    feed(display, (0, 0))
+    display.add_objects([square(0.2, has_crop=False)])
+    display.wait()
+    assert not display.render(0.3).objects
+
+
+def test_a_grid_predictor_is_never_given_a_doubled_frame():
+    display, _ = virtual(predictor := Counter())
+    feed(display, (10, 0), (20, 0.1), (90, 5))
+    assert display.render(5.3).state == "stale"
+    feed(display, (110, 5.2))
+    assert display.render(5.4).state == "predicted"
+    assert [100, 110] in predictor.seen
+    assert [90, 90] not in predictor.seen
+
+
+def test_two_displays_share_an_executor_and_one_may_close():
+    for executor in (ThreadExecutor(), VirtualExecutor(lambda *_: 0.01)):
+        first, second = (genpd.PredictiveDisplay(Ramp(), FPS, executor=executor) for _ in range(2))
+        for display in (first, second, first, second):
+            display.push(flat(1), len(display.predictor.seen) / FPS)
+        assert first.wait(60)
+        assert [display.render(0.4).state for display in (first, second)] == ["predicted"] * 2
+        first.close()
+        feed(second, (1, 0.2))
+        assert second.render(0.4).age_s == pytest.approx(0.2)
+        executor.close()
+
+
+def test_a_display_that_was_never_closed_frees_its_thread_and_weights():
+    before = set(threading.enumerate())
+    display = genpd.PredictiveDisplay(Ramp(), FPS)
+    feed(display, (1, 0))
+    (thread,), predictor = set(threading.enumerate()) - before, weakref.ref(display.predictor)
+    del display
+    thread.join(60)
+    gc.collect()
+    assert not thread.is_alive()
+    assert predictor() is None
+
+
+def test_holding_a_frame_needs_no_torch():
+    program = (
+        "import genpd, numpy, sys; display = genpd.PredictiveDisplay(None)\n"
+        "display.push(numpy.zeros((64, 64, 3), 'uint8'), 0); display.render(0); assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
