@@ -139,7 +139,7 @@ def _hub_contents(cls: type, options: Mapping[str, Any]) -> Iterator[tuple[str, 
 
 def _weights_digest(root: Path) -> str:
     """Hash the weights and settings under a folder, without what a run keeps beside them."""
-    digests, visited = {}, set()
+    digests, visited = {}, set[str]()
     for folder, children, files in os.walk(root, followlinks=True):
         is_run = "run.json" in files
         if (real := os.path.realpath(folder)) in visited or (is_run and visited):

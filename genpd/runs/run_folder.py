@@ -22,6 +22,7 @@ RUN_FORMAT = 2  # in format 1, `config` has no `contents`
 OUTPUTS = (
     "*.safetensors",
     "model.json",
+    "architecture.json",
     "config.yml",
     "report.html",
     "errors.txt",

@@ -182,9 +182,10 @@ class ImageToVideo(GridPredictor):
     def reconstruct(self, context: Tensor, future: Tensor) -> Tensor | None:
         self.load()
         vae, known = getattr(self.pipeline, "vae", None), torch.cat([context[-1:], future])
-        is_temporal = vae is not None and not getattr(vae.config, "timestep_conditioning", False)
-        if not is_temporal or not any(isinstance(layer, nn.Conv3d) for layer in vae.encoder.modules()):
+        if vae is None or getattr(vae.config, "timestep_conditioning", False):
             return None
+        if not any(isinstance(layer, nn.Conv3d) for layer in getattr(vae, "encoder", nn.Identity()).modules()):
+            return None  # it encodes pictures, not clips
         length = self._lengths_to_try(len(future))[0]
         clip = known[torch.arange(length).clamp(max=len(known) - 1)]
         latents = vae.encode(as_video(clip).to(self.device, vae.dtype)).latent_dist.mode()

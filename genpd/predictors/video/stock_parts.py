@@ -58,9 +58,8 @@ def read_layout(
             continue
         path, found = _library_class(source, *entry)
         is_exact = found.__name__ in FLOAT32_CLASSES if float32_parts is None else name in float32_parts
-        layout.parts[name] = Part(
-            path, (torch.float32 if is_exact else dtype) if issubclass(found, nn.Module) else None
-        )
+        runs_in = torch.float32 if is_exact else dtype
+        layout.parts[name] = Part(path, runs_in if issubclass(found, nn.Module) else None)
     return layout
 
 

@@ -202,7 +202,9 @@ def test_an_expired_token_is_named(hub, build, reason):
         build("wan_i2v", weights="someone/wan").load("cpu")
 
 
-def test_a_folder_named_like_a_publisher_hides_none_of_its_models(hub, build, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("owner", "scheme"), [("Wan-AI", ""), ("someone", "hf://")])
+def test_a_folder_named_like_a_publisher_hides_none_of_its_models(hub, build, tmp_path, monkeypatch, owner, scheme):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "someone").mkdir()
-    assert build("wan_i2v", weights="someone/wan").load("cpu").provenance["revision"] == COMMIT
+    (tmp_path / owner).mkdir()
+    hub.repositories[f"{owner}/wan"] = hub.repositories["someone/wan"]
+    assert build("wan_i2v", weights=f"{scheme}{owner}/wan").load("cpu").provenance["revision"] == COMMIT
