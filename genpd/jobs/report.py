@@ -1,4 +1,4 @@
-"""Merging finished runs into one report."""
+"""Reporting on run folders again, alone or merged."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,30 +8,37 @@ from genpd.core.errors import InputError
 from genpd.reporting import benchmark_page, simulation_page
 from genpd.reporting.benchmark import Benchmark
 from genpd.reporting.simulation import Outages
+from genpd.reporting.training_page import report_training
 from genpd.runs.run_folder import RunFolder, default_folder
+
+#: For each command whose runs can be merged: what reads them, and what writes their page.
+MERGERS: dict[str, tuple[Any, Any]] = {
+    "evaluate": (Benchmark.merge, benchmark_page),
+    "simulate": (Outages, simulation_page),
+}
 
 
 def merge_runs(folders: Sequence[Path], out: Path | None) -> int:
-    """Write the tables and the page of several runs together, and return the exit status."""
+    """Write the tables and the page of some runs into a folder of their own, and return the exit status."""
     runs = [RunFolder(folder) for folder in dict.fromkeys(folder.resolve() for folder in folders)]
     cards = [run.read_card() for run in runs]
+    command = cards[0]["command"]
+    is_training = command == "train" and len(runs) == 1
     for run, card in zip(runs, cards, strict=True):
-        if card["command"] not in ("evaluate", "simulate") or card["command"] != cards[0]["command"]:
+        if not is_training and (card["command"] not in MERGERS or card["command"] != command):
             raise InputError(
                 f"{run.path} was written by `{card['command']}`. "
-                "Give folders that `evaluate` wrote, or folders that `simulate` wrote."
+                "Give folders that `evaluate` wrote, folders that `simulate` wrote, or one that `train` wrote."
             )
-    results: Any
-    results, page = (
-        (Benchmark.merge(runs), benchmark_page)
-        if cards[0]["command"] == "evaluate"
-        else (Outages(runs), simulation_page)
-    )
+    results = None if is_training else MERGERS[command][0](runs)
     config = {"runs": [card["id"] for card in cards]}
-    merged = RunFolder(out or default_folder("runs", "report", config))
-    with merged.claim("report", config, sources=[str(run.path) for run in runs]):
-        results.write_tables(merged.path)
-        page.write_report(results, merged.path / "report.html")
-    page.print_summary(results)
-    print(f"Report: {merged.path / 'report.html'}")
+    report = RunFolder(out or default_folder("runs", "report", config))
+    with report.claim("report", config, sources=[str(run.path) for run in runs]):
+        if results is None:
+            report_training(runs[0], folder=report.path)
+        else:
+            results.write_tables(report.path)
+            MERGERS[command][1].write_report(results, report.path / "report.html")
+            MERGERS[command][1].print_summary(results)
+    print(f"Report: {report.path / 'report.html'}")
     return 0

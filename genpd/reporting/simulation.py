@@ -1,19 +1,26 @@
-"""The results of `simulate`: read from one run or merged from several, and summarised."""
+"""The results of `simulate`: read from one run or merged from several, so that like is compared with like."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 
-from genpd.core.errors import InputError
-from genpd.reporting.tables import Row, columns_of, write_csv
+import numpy as np
+
+from genpd.reporting.episodes import SimulationRun, episode_of, keep_shared
+from genpd.reporting.intervals import Clusters
+from genpd.reporting.tables import Row, columns_of, write_csv, write_rows
 from genpd.reporting.tally import BANDS, Tally, band_of
+from genpd.reporting.wording import counted, listed
 from genpd.runs.problems import Problems
 from genpd.runs.run_folder import Record, RunFolder
-from genpd.sources import Skipped
 
-ALL = ""  # in place of a trace or a band: all of them together
+__all__ = ["ALL", "BASELINE", "Outages", "StrategyContest", "episode_of"]
+
+ALL = ""  # in place of a trace: all that can be pooled
+BASELINE = "hold"
 SUMMARY_COLUMNS = (
     "trace",
     "strategy",
@@ -26,60 +33,136 @@ SUMMARY_COLUMNS = (
     "srt_median_ms",
     "uplink_bytes",
 )
-EPISODE_COLUMNS = ("trace", "drive", "start", "offset_s")
 KEY_COLUMNS = ("trace", "strategy", "drive", "start", "offset_s")
-SEGMENT_COLUMNS = ("frames", "mad", "mse", "psnr", "ssim", "lpips", "object_mad", "frozen_s", "uplink_bytes")
+EVENT_COLUMNS = (*KEY_COLUMNS, "object", "label", "time_s", "link_mbps", "outcome", "recovered", "srt_ms")
+SEGMENT_TOTALS = ("frames", "psnr", "frozen_s", "uplink_bytes")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One strategy in one episode, tallied in each band of link rate."""
+
+    episode: Record
+    bands: dict[str, Tally]
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.bands.values())
+
+    @cached_property
+    def scores(self) -> Record:
+        return self.tally.columns(with_fvd=False)
 
 
 @dataclass
-class Source:
-    """One run's part in the results.
+class StrategyContest:
+    """Strategies that had the same episodes, link, compute and judge.
 
     Attributes:
-        run: Its folder.
-        card: Its `run.json`.
-        episodes: Those that finished, by the id of their take.
-        names: What the results call each of its strategies, on each trace.
+        trials: Each strategy's, in the same order of episodes.
+        run: One of the runs that they are from, for its settings.
+        has_whole_link: Whether they were free of the ration of the paper's scenario.
     """
 
-    run: RunFolder
-    card: Record
-    episodes: dict[str, Record]
-    names: dict[tuple[str, str], str]
+    trials: dict[str, list[Trial]]
+    run: SimulationRun
+    has_whole_link: bool
 
-    @classmethod
-    def read(cls, run: RunFolder) -> "Source":
-        card = run.read_card()
-        latest = {episode_of(record): record for record in run.records("episode")}
-        config = card["config"]
-        names = {(trace, name): name for trace in config["traces"] for name in config["strategies"]}
-        return cls(run, card, {record["take"]: record for record in latest.values()}, names)
+    @property
+    def reference(self) -> str:
+        """The strategy that the others are measured against: `hold`, or else the first."""
+        return BASELINE if BASELINE in self.trials else next(iter(self.trials))
 
-    def records(self, kind: str) -> Iterator[tuple[Record, Record, Record]]:
-        """Yield each record of a finished episode, after its key columns and that episode."""
-        for record in self.run.records(kind):
-            if episode := self.episodes.get(record.pop("take")):
-                key = {name: episode[name] for name in EPISODE_COLUMNS}
-                yield key | {"strategy": self.names[episode["trace"], record.pop("strategy")]}, episode, record
+    @cached_property
+    def episodes(self) -> list[Record]:
+        return [trial.episode for trial in self.trials[self.reference]]
 
+    @cached_property
+    def traces(self) -> list[str]:
+        return list(dict.fromkeys(episode["trace"] for episode in self.episodes))
 
-def episode_of(record: Row) -> tuple:
-    """Return the names of an episode, which are unique within a run."""
-    return tuple(record[name] for name in EPISODE_COLUMNS)
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters(self.episodes)
+
+    @property
+    def scope(self) -> str:
+        """What was compared, and on how many episodes."""
+        drives = counted(len({episode["drive"] for episode in self.episodes}), "drive")
+        traces = listed(self.traces) if len(self.traces) < 3 else counted(len(self.traces), "trace")
+        link = (
+            f"{self.run.card['config']['link']['delay_ms']:g} ms of base delay" + " and no ration" * self.has_whole_link
+        )
+        return f"{counted(len(self.episodes), 'episode')} from {drives} on {traces}, with {link}"
+
+    @cached_property
+    def measures(self) -> list[str]:
+        """The names of the frames' averaged columns."""
+        return Tally(trial.tally for trials in self.trials.values() for trial in trials).measures
+
+    @cached_property
+    def summary(self) -> list[Record]:
+        """A row for each strategy, over all episodes."""
+        return [{"strategy": name} | _summarise(trials) for name, trials in self.trials.items()]
+
+    def scores(self, name: str) -> dict[str, np.ndarray]:
+        """Return one column for each strategy, by episode."""
+        return {who: np.array([one.scores.get(name, 0) for one in trials]) for who, trials in self.trials.items()}
+
+    def part(self, column: str, value: str) -> "StrategyContest":
+        """Return the contest on the episodes of one `trace` or one `drive`."""
+        kept = [index for index, episode in enumerate(self.episodes) if episode[column] == value]
+        trials = {name: [trials[index] for index in kept] for name, trials in self.trials.items()}
+        return StrategyContest(trials, self.run, self.has_whole_link)
+
+    @cached_property
+    def drive_rows(self) -> list[Record]:
+        drives = dict.fromkeys(episode["drive"] for episode in self.episodes)
+        return [{"drive": drive} | row for drive in drives for row in self.part("drive", drive).summary]
+
+    @cached_property
+    def band_rows(self) -> list[Record]:
+        """A row for each band and strategy. Each band holds other frames, so only `vs_reference` compares bands."""
+        rows = []
+        for band in BANDS:
+            inside = {name: [one.bands[band] for one in own if band in one.bands] for name, own in self.trials.items()}
+            scores = {name: Tally(own).columns() | {"episodes": len(own)} for name, own in inside.items() if own}
+            reference_mad = scores.get(self.reference, {}).get("mad")
+            for name, row in scores.items():
+                ratio = {"vs_reference": row["mad"] / reference_mad} if reference_mad else {}
+                rows.append({"band_mbps": band, "strategy": name} | row | ratio | {"reference": self.reference})
+        return rows
+
+    @cached_property
+    def pairs(self) -> list[Record]:
+        """Each strategy minus each one before it: in MAD, and in the percentage of new objects shown in time."""
+        mads, frames, events = self.scores("mad"), self.scores("frames"), self.scores("events")
+        shares, rows = self.recovered_shares(), []
+        for against, name in combinations(self.trials, 2):
+            row: Record = {"strategy": name, "against": against, "episodes": len(self.episodes)}
+            row |= self.clusters.interval(mads[name] - mads[against], frames[name]).columns("mad_change")
+            if events[name].any():
+                change = self.clusters.interval(100 * (shares[name] - shares[against]), events[name])
+                row |= change.columns("recovered_percent_change")
+            rows.append(row)
+        return rows
+
+    def recovered_shares(self) -> dict[str, np.ndarray]:
+        """Return the share of new objects that each strategy showed in time, by episode; 0 where there were none."""
+        events = self.scores("events")
+        return {name: recovered / events[name].clip(1) for name, recovered in self.scores("recovered").items()}
 
 
 class Outages:
     """What operators saw, by trace and strategy. Rows stay in the journals, and are read again for each use."""
 
     def __init__(self, runs: Sequence[RunFolder]) -> None:
-        self.sources = [Source.read(run) for run in runs]
+        self.sources = [SimulationRun.read(run) for run in runs]
         self.cards = [source.card for source in self.sources]
         self.problems = Problems.merge(map(Problems.read, runs))
-        self.traces: dict[str, Record] = {}
-        for source in self.sources:
-            self.traces |= {record["name"]: record for record in source.run.records("trace")}
+        self.traces = {name: trace for source in self.sources for name, trace in source.traces.items()}
         for trace in self.traces:
-            self._pair(trace)
+            self.problems.skipped += keep_shared(self.sources, trace)
 
     def frames(self) -> Iterator[Record]:
         """Yield the rows of `frames.csv`."""
@@ -93,42 +176,63 @@ class Outages:
             yield from (key | event for key, _, event in source.records("event"))
 
     @cached_property
+    def contests(self) -> list[StrategyContest]:
+        """The sets of like rivals. Traces are pooled where they had the same strategies under the same conditions."""
+        contests: dict[tuple, StrategyContest] = {}
+        for trace in sorted(self.traces, key=lambda name: self.traces[name]["is_paper_gap"]):
+            for conditions, contest in self._contests_on(trace).items():
+                pooled = contests.setdefault((conditions, frozenset(contest.trials)), contest)
+                if pooled is not contest:
+                    pooled.trials = {name: trials + contest.trials[name] for name, trials in pooled.trials.items()}
+        return list(contests.values())
+
+    @cached_property
     def summary(self) -> list[Record]:
         """The rows of `summary.csv`."""
-        rows = []
-        for source in self.sources:
-            for (trace, _), strategy in source.names.items():
-                episodes = [episode for episode in source.episodes.values() if episode["trace"] == trace]
-                if episodes:
-                    row = {"trace": trace, "strategy": strategy} | self._tallies[trace, strategy, ALL].columns()
-                    rows.append(row | {"episodes": len(episodes)} | _peaks(episodes))
-        return sorted(rows, key=lambda row: list(self.traces).index(row["trace"]))
+        return [{"trace": trace} | row for trace in self.traces for part in self.on(trace) for row in part.summary]
 
     @cached_property
     def strategies(self) -> list[str]:
         return list(dict.fromkeys(row["strategy"] for row in self.summary))
 
+    @property
+    def shortfalls(self) -> list[str]:
+        """A sentence on each run that did not reach its end."""
+        return [
+            f"Unfinished: {source.run.path.resolve().name} has {source.finished:,} of "
+            f"{counted(source.card['episodes'], 'episode')}."
+            for source in self.sources
+            if not source.is_complete
+        ]
+
+    def on(self, trace: str) -> list[StrategyContest]:
+        """Return the contests on one trace, or for `ALL` the first pooled one."""
+        return self.contests[:1] if trace == ALL else self._parts[trace]
+
     def pooled(self) -> list[Record]:
-        """Return a summary over all traces but `paper_gap`."""
-        keys = [key for strategy in self.strategies if (key := (ALL, strategy, ALL)) in self._tallies]
-        return [{"strategy": key[1]} | self._tallies[key].columns() for key in keys]
+        """Return a summary over `ALL` traces."""
+        return [row for contest in self.on(ALL) for row in contest.summary]
 
     def bands(self, trace: str) -> list[Record]:
         """Return the rows of `bands.csv` for one trace, or for `ALL`."""
-        keys = [(trace, strategy, band) for band in BANDS for strategy in self.strategies]
-        return [
-            {"trace": trace, "band_mbps": key[2], "strategy": key[1]} | self._tallies[key].columns()
-            for key in keys
-            if key in self._tallies
-        ]
+        return [{"trace": trace} | row for contest in self.on(trace) for row in contest.band_rows]
 
     def write_tables(self, folder: Path) -> None:
-        """Write `summary.csv`, `bands.csv`, `frames.csv`, `segments.csv` and `events.csv`."""
-        write_csv(folder / "summary.csv", columns_of(self.summary, SUMMARY_COLUMNS), self.summary)
+        """Write `summary`, `bands`, `drives`, `pairs`, `frames`, `segments` and `events` as CSV files."""
+        write_rows(folder / "summary.csv", SUMMARY_COLUMNS, self.summary)
         bands = [row for trace in self.traces for row in self.bands(trace)]
-        write_csv(folder / "bands.csv", columns_of(bands, ["trace", "band_mbps", *SUMMARY_COLUMNS]), bands)
-        for name, rows in (("frames", self.frames), ("segments", self._segments), ("events", self.events)):
-            write_csv(folder / f"{name}.csv", columns_of(rows(), KEY_COLUMNS), rows())
+        write_rows(folder / "bands.csv", ["trace", "band_mbps", *SUMMARY_COLUMNS], bands)
+        parts = [(trace, part) for trace in self.traces for part in self.on(trace)]
+        drives = [{"trace": trace} | row for trace, part in parts for row in part.drive_rows]
+        write_rows(folder / "drives.csv", ["trace", "strategy", "drive", *SUMMARY_COLUMNS], drives)
+        pairs = [{"trace": trace} | row for trace, part in parts for row in part.pairs]
+        write_rows(folder / "pairs.csv", ["trace", "strategy", "against", "episodes", "mad_change"], pairs)
+        for name, first, rows in (
+            ("frames", KEY_COLUMNS, self.frames),
+            ("segments", KEY_COLUMNS, self._segments),
+            ("events", EVENT_COLUMNS, self.events),
+        ):
+            write_csv(folder / f"{name}.csv", columns_of(rows(), first), rows())
 
     def _segments(self) -> Iterator[Record]:
         for source in self.sources:
@@ -136,67 +240,52 @@ class Outages:
                 tally = Tally()
                 for row in segment["frames"]:
                     tally.add_frame(row, 1 / episode["fps"])
-                scores = {name: value for name, value in tally.columns().items() if name in SEGMENT_COLUMNS}
+                columns = tally.columns()
+                scores = {name: columns[name] for name in ("frames", *tally.measures, *SEGMENT_TOTALS)}
                 yield key | {"segment": segment["frames"][0]["segment"]} | scores
 
     @cached_property
-    def _tallies(self) -> dict[tuple[str, str, str], Tally]:
-        tallies = defaultdict[tuple[str, str, str], Tally](Tally)
+    def _parts(self) -> dict[str, list[StrategyContest]]:
+        return {trace: list(self._contests_on(trace).values()) for trace in self.traces}
 
-        def tallies_of(key: Row, *bands: str) -> Iterator[Tally]:
-            traces = [key["trace"]] if self.traces[key["trace"]]["is_paper_gap"] else [key["trace"], ALL]
-            return (tallies[trace, key["strategy"], band] for trace in traces for band in (ALL, *bands))
+    def _contests_on(self, trace: str) -> dict[str, StrategyContest]:
+        contests: dict[str, StrategyContest] = {}
+        for source in self.sources:
+            episodes = source.episodes_on(trace)
+            for strategy in source.card["config"]["strategies"] if episodes else ():
+                empty = StrategyContest({}, source, source.has_whole_link(trace, strategy))
+                contest, name = (
+                    contests.setdefault(source.conditions(trace, strategy), empty),
+                    source.names[trace, strategy],
+                )
+                contest.trials[name] = [Trial(one, dict(self._tallies[one["take"], name])) for one in episodes]
+        return contests
 
+    @cached_property
+    def _tallies(self) -> dict[tuple[str, str], dict[str, Tally]]:
+        """By take and strategy, then by band. Features belong to no band."""
+        tallies = defaultdict[tuple[str, str], dict[str, Tally]](lambda: defaultdict(Tally))
         for source in self.sources:
             max_age_ms = source.card["config"]["max_age_ms"]
             for key, episode, segment in source.records("segment"):
-                for tally in tallies_of(key):
-                    tally.add_features(segment)
+                bands = tallies[episode["take"], key["strategy"]]
+                bands["features"].add_features(segment)
                 for row in segment["frames"]:
                     row["mad_young"] = row["mad"] if row["received_age_ms"] <= max_age_ms else None
-                    for tally in tallies_of(key, band_of(row["link_mbps"])):
-                        tally.add_frame(row, 1 / episode["fps"])
-            for key, _, event in source.records("event"):
-                for tally in tallies_of(key, band_of(event["link_mbps"])):
-                    tally.add_event(event)
-        return dict(tallies)
-
-    def _pair(self, trace: str) -> None:
-        """Keep only the episodes that every run on a trace has, and tell apart strategies of one name."""
-        sources = [source for source in self.sources if trace in source.card["config"]["traces"]]
-        if len(sources) < 2:
-            return
-        contents = [
-            {take: _content(source, episode) for take, episode in source.episodes.items() if episode["trace"] == trace}
-            for source in sources
-        ]
-        shared = set.intersection(*(set(content.values()) for content in contents))
-        if not shared:
-            raise InputError(
-                f"These runs have no episode in common on {trace}, so they cannot be compared. "
-                "Run them with the same --data, --resolution, --offsets and --seed."
-            )
-        if unshared := len({one for content in contents for one in content.values()} - shared):
-            self.problems.skipped.append(Skipped(trace, f"{unshared} episodes are not in every run, and are left out."))
-        taken = set()
-        for number, (source, content) in enumerate(zip(sources, contents, strict=True), start=1):
-            for take in (take for take, one in content.items() if one not in shared):
-                del source.episodes[take]
-            for name in source.card["config"]["strategies"]:
-                spellings = (name, f"{name} ({source.run.path.resolve().name})", f"{name} ({number})")
-                source.names[trace, name] = next(spelling for spelling in spellings if spelling not in taken)
-                taken.add(source.names[trace, name])
+                    bands[band_of(row["link_mbps"])].add_frame(row, 1 / episode["fps"])
+            for key, episode, event in source.records("event"):
+                tallies[episode["take"], key["strategy"]][band_of(event["link_mbps"])].add_event(event)
+        return tallies
 
 
-def _content(source: Source, episode: Row) -> tuple:
-    """Return what makes two episodes, of any runs, the same frames on the same link."""
-    names = ("trace_id", "offset_s", "drive_id", "start", "frames", "fps")
-    config = source.card["config"]
-    return *(episode[name] for name in names), config["resolution"], config["data"]["stretch"]
+def _summarise(trials: Sequence[Trial]) -> Record:
+    scores = Tally(trial.tally for trial in trials).columns()
+    return scores | {"episodes": len(trials)} | _peaks(trial.episode for trial in trials)
 
 
-def _peaks(episodes: Sequence[Row]) -> Record:
+def _peaks(episodes: Iterable[Row]) -> Record:
     """Return what the meters found. Strategies run together, so these are the whole process's."""
+    episodes = list(episodes)
     names = [name for name in ("peak_vram_gib", "peak_ram_gib") if name in episodes[0]]
     peaks = {name: max(episode.get(name, 0) for episode in episodes) for name in names}
-    return peaks | {"pipeline_s": sum(episode["seconds"] for episode in episodes)}
+    return peaks | {"pipeline_s": sum(episode.get("seconds", 0) for episode in episodes)}

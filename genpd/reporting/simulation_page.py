@@ -1,71 +1,29 @@
-"""The simulation's `report.html`, and its table in the terminal."""
+"""The simulation's `report.html`, and its summary in the terminal."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import FuncFormatter
 
-from genpd.metrics.pixels import PEAK
+from genpd.reporting import simulation_tables as tables
 from genpd.reporting.filming import SAMPLE_SECONDS, film_folder
-from genpd.reporting.multi_agent_paper import TABLE_1, TABLE_2, table_3
-from genpd.reporting.page import Plot, colours_of, write_page
-from genpd.reporting.simulation import ALL, Outages, episode_of
-from genpd.reporting.tables import Column, Row, Table
-from genpd.reporting.tally import BANDS
+from genpd.reporting.page import write_page
+from genpd.reporting.plots import LIMIT_COLOUR, Plot, Style, styles_of
+from genpd.reporting.simulation import BASELINE, Outages, StrategyContest, Trial, episode_of
+from genpd.reporting.simulation_tables import HEADLINE
+from genpd.reporting.strategy_choice import answer
+from genpd.reporting.tables import Row
+from genpd.reporting.tally import BANDS, Tally
+from genpd.reporting.wording import counted
 from genpd.runs.run_folder import Record
 from genpd.simulation.traces.trace import OUTAGE_MBPS
 
+__all__ = ["HEADLINE", "print_summary", "samples_of", "write_report"]
+
 MAX_PLOTTED_TRACES = 8
-PLAIN_NUMBERS = FuncFormatter(lambda value, _: f"{value:g}")
-TRACE, STRATEGY = Column("Trace", "{trace}", is_number=False), Column("Strategy", "{strategy}", is_number=False)
-MAD, AGE = Column("MAD", "{mad:.2f}"), Column("Age, p95", "{age_p95_ms:.0f} ms")
-FROZEN = Column("Frozen", lambda row: f"{row['frozen_s'] / row['seconds']:.0%}")
-RECOVERED = Column("Recovered", lambda row: f"{row['recovered']} of {row['events']}" if row["events"] else "")
-SRT = (Column("SRT, mean", "{srt_mean_ms:.0f} ms"), Column("SRT, median", "{srt_median_ms:.0f} ms"))
-SENT = Column("Sent", "{uplink_mbps:.2f} Mbps")
-HEADLINE = (STRATEGY, MAD, Column("MAD, young", "{mad_young:.2f}"), AGE, FROZEN, RECOVERED, *SRT, SENT)
-RECOVERY = (
-    STRATEGY,
-    *SRT,
-    Column("Range", "{srt_min_ms:.0f} to {srt_max_ms:.0f} ms"),
-    RECOVERED,
-    Column("Missed", "{missed}"),
-    Column("Phantoms", "{phantoms}"),
-    Column("MAD inside", "{object_mad:.1f}"),
-    Column("Mean, compute free", "{srt_compute_free_mean_ms:.0f} ms"),
-    Column("Mean, within segment", "{srt_within_segment_mean_ms:.0f} ms"),
-)
-QUALITY = (
-    STRATEGY,
-    Column("FVD", "{fvd:.0f}"),
-    Column("LPIPS", "{lpips:.4f}"),
-    Column("MSE", "{unit_mse:.5f}"),
-    Column("PSNR", "{psnr:.2f}"),
-    Column("SSIM", "{ssim:.4f}"),
-    Column("Sharpness", "{sharpness:.2f}"),
-    Column("Misplaced", "{displacement_px:.2f} px"),
-    Column("Jump", "{jump_mad:.1f}"),
-    Column("Compute", "{compute_ms:.1f} ms"),
-)
-LATENCY = (
-    Column("Method", "{method}", is_number=False),
-    *(
-        Column(heading, f"{{{name}_ms:.0f}}")
-        for heading, name in {
-            "Send frames": "transmit",
-            "Make mask": "detect",
-            "Send mask": "mask",
-            "Inpaint": "inpaint",
-            "Predict": "predict",
-            "Total (ms)": "total",
-            "Paper's total": "paper",
-        }.items()
-    ),
-)
 
 
 @dataclass(frozen=True)
@@ -78,7 +36,31 @@ class Filmed:
 
     @property
     def title(self) -> str:
-        return "{drive} on {trace} from {offset_s:.1f} s".format_map(self.episode)
+        return _title(self.episode)
+
+
+@dataclass(frozen=True)
+class LinkUse:
+    """What the link was like in some episodes."""
+
+    seconds: float
+    mean_mbps: float
+    outage_s: float
+    dead_s: float
+
+    @classmethod
+    def of(cls, trials: Sequence[Trial]) -> "LinkUse":
+        def seconds_in(*bands: str) -> float:
+            inside = Tally(one.bands[band] for one in trials for band in bands if band in one.bands)
+            return inside.columns().get("seconds", 0)
+
+        whole = Tally(one.tally for one in trials).columns(with_fvd=False)
+        return cls(whole["seconds"], whole["link_mbps"], seconds_in(*list(BANDS)[1:]), seconds_in("zero"))
+
+    def __str__(self) -> str:
+        outage = f"{self.outage_s:.1f} s at {OUTAGE_MBPS:g} Mbps or less, of which {self.dead_s:.1f} s at zero"
+        whole = f"{self.seconds:,.1f} s at a mean of {self.mean_mbps:.3g} Mbps"
+        return f"{whole}, with {outage if self.outage_s else 'no outage'}"
 
 
 def samples_of(outages: Outages) -> list[Filmed]:
@@ -92,114 +74,122 @@ def samples_of(outages: Outages) -> list[Filmed]:
     return [sample for sample in samples if sample.video.exists() and sample.strip.exists()]
 
 
-def verdict(rows: Sequence[Row]) -> str:
-    """Say which of the strategies did best. Empty for a single one."""
-    if len(rows) < 2:
-        return ""
-    sentences = []
-    for name, title, unit in (
-        ("mad", "Lowest error", "MAD {:.2f}"),
-        ("srt_mean_ms", "Soonest new objects", "{:.0f} ms"),
-    ):
-        if scored := [row for row in rows if row.get(name) is not None]:
-            best = min(row[name] for row in scored)
-            winners = " and ".join(row["strategy"] for row in scored if np.isclose(row[name], best))
-            sentences.append(f"{title}: {winners} ({unit.format(best)}).")
-    return " ".join(sentences)
-
-
 def print_summary(outages: Outages) -> None:
-    """Print the headline table, and what wins."""
-    Table([TRACE, *HEADLINE], outages.summary).print()
-    if text := verdict(outages.pooled() or outages.summary):
-        print(text)
+    """Print the main figures, the answer, and what is unfinished."""
+    for contest in outages.contests:
+        tables.results_table(contest).print()
+    for contest in outages.contests:
+        print(answer(contest, styles_of(outages.strategies, BASELINE)))
+    for sentence in outages.shortfalls:
+        print(sentence)
 
 
 def write_report(outages: Outages, path: Path) -> None:
-    """Write the page."""
-    by_trace = defaultdict(list)
-    for row in outages.summary:
-        by_trace[row["trace"]].append(row)
-    real = [trace for name, trace in outages.traces.items() if name in by_trace and not trace["is_paper_gap"]]
-    sections = [_section(name, rows, outages.traces[name]) for name, rows in by_trace.items()]
-    if len(real) > 1:
-        sections.insert(0, _section(f"All {len(real)} traces", outages.pooled(), None))
-    colours, bands, samples = colours_of(outages.strategies, "hold"), outages.bands(ALL), samples_of(outages)
-    band_columns = [Column("Link, Mbps", "{band_mbps}", is_number=False), Column("Frames", "{frames}"), *HEADLINE]
+    """Write the page, and beside it the `paper` folder."""
+    styles, samples = styles_of(outages.strategies, BASELINE), samples_of(outages)
+    trials = {name: parts[0].trials[parts[0].reference] for name in outages.traces if (parts := outages.on(name))}
+    uses = {episode_of(one.episode): LinkUse.of([one]) for own in trials.values() for one in own}
+    worst_first = sorted(uses, key=lambda key: (-round(uses[key].outage_s, 3), uses[key].mean_mbps))
+    samples.sort(key=lambda sample: worst_first.index(episode_of(sample.episode)))
+    plotted = [name for name in trials if not outages.traces[name]["is_paper_gap"]][:MAX_PLOTTED_TRACES]
     write_page(
         path,
         "simulation.html.jinja",
         outages=outages,
-        sections=sections,
-        folds=len(sections) > 3,
-        bands=Table(band_columns, bands),
-        band_plot=_by_band(bands, colours) if bands else None,
-        trace_plot=_rates(real[:MAX_PLOTTED_TRACES]) if real else None,
-        transmit_plot=_transmission(outages, samples, colours) if samples else None,
-        latency=Table(LATENCY, table_3()),
-        samples=samples,
+        sections=[_section(outages, contest, number, styles) for number, contest in enumerate(outages.contests, 1)],
+        strategies=tables.strategy_terms(outages.strategies),
+        worst=worst_first and {"title": _title(_episode(trials, worst_first[0])), "use": uses[worst_first[0]]},
+        films=[(sample, uses[episode_of(sample.episode)]) for sample in samples],
+        traces=[(outages.traces[name], LinkUse.of(own)) for name, own in trials.items()],
+        link_plots=[_rates(outages.traces[name], trials[name], number) for number, name in enumerate(plotted, 1)]
+        + _transmission(outages, samples, styles),
     )
 
 
-def _section(title: str, rows: list[Record], trace: Row | None) -> dict[str, Any]:
-    is_papers = bool(trace and trace["is_paper_gap"])
-    recoveries = [row for row in rows if row["events"]]
-    qualities = [row | {"unit_mse": row["mse"] / PEAK**2} for row in rows]
+def _title(episode: Row) -> str:
+    return "{drive} on {trace}, from {offset_s:.1f} s of the trace".format_map(episode)
+
+
+def _episode(trials: Mapping[str, Sequence[Trial]], key: tuple) -> Record:
+    return next(one.episode for own in trials.values() for one in own if episode_of(one.episode) == key)
+
+
+def _section(outages: Outages, contest: StrategyContest, number: int, styles: Mapping[str, Style]) -> dict[str, Any]:
+    suffix, is_papers = _suffix(number), outages.traces[contest.traces[0]]["is_paper_gap"]
+    by_trace = [contest.part("trace", trace) for trace in contest.traces] if len(contest.traces) > 1 else []
+    has_bands = not is_papers and len(contest.trials) > 1
     return {
-        "title": title,
-        "trace": trace,
-        "verdict": verdict(rows),
-        "headline": Table(HEADLINE, rows),
-        "recovery": Table(RECOVERY, [*recoveries, *TABLE_1] if is_papers and recoveries else recoveries),
-        "quality": Table(QUALITY, [*qualities, *TABLE_2] if is_papers else qualities),
+        "contest": contest,
+        "answer": answer(contest, styles),
+        "results": tables.results_table(contest, f"results{suffix}"),
+        "details": tables.details_table(contest, f"details{suffix}"),
+        "pairs": tables.pairs_table(contest, f"pairs{suffix}"),
+        "drives": tables.drive_tables(contest, f"drives{suffix}"),
+        "traces": [
+            tables.results_table(one, f"results{suffix}_trace_{index}") for index, one in enumerate(by_trace, 1)
+        ],
+        "bands": has_bands and tables.bands_table(contest, f"bands{suffix}"),
+        "band_plots": _by_band(contest, styles, suffix) if has_bands else [],
+        "paper": tables.paper_tables(contest, suffix) if is_papers and not contest.has_whole_link else [],
     }
 
 
-def _by_band(rows: Sequence[Row], colours: dict[str, Any]) -> Plot:
-    measures = {"MAD on screen": "mad"} | (
-        {"Median SRT (ms)": "srt_median_ms"} if any(r["events"] for r in rows) else {}
+def _suffix(number: int) -> str:
+    return f"_{number}" * (number > 1)
+
+
+def _by_band(contest: StrategyContest, styles: Mapping[str, Style], suffix: str) -> list[Plot]:
+    """Plot unjoined points, because each band holds other footage."""
+    rows, reference = contest.band_rows, contest.reference
+    error = Plot(
+        f"Error over that of {reference}, on the same frames.",
+        "Link rate (Mbps)",
+        "Relative MAD",
+        f"error_by_band{suffix}",
     )
-    plot = Plot(measures, "Link rate (Mbps)", "")
-    bands = [band for band in BANDS if any(row["band_mbps"] == band for row in rows)]
-    for title, name in measures.items():
-        panel = plot.panels[title]
-        for strategy, colour in colours.items():
-            own = [row for row in rows if row["strategy"] == strategy and name in row]
-            if own:
-                places = [bands.index(row["band_mbps"]) for row in own]
-                panel.plot(places, [row[name] for row in own], "o-", ms=4, color=colour, label=strategy)
-        panel.set_xticks(range(len(bands)), bands, fontsize=8)
-        panel.set_ylim(bottom=0)
+    values = {error: [(row, row["vs_reference"]) for row in rows if "vs_reference" in row]}
+    if any(row["events"] for row in rows):
+        caption = "New road users that were on screen within 250 ms."
+        in_time = Plot(caption, "Link rate (Mbps)", "Recovered (%)", f"recovery_by_band{suffix}")
+        values[in_time] = [(row, 100 * row["recovered"] / row["events"]) for row in rows if row["events"]]
+    bands = list(dict.fromkeys(row["band_mbps"] for row in rows))
+    for plot, points in values.items():
+        for name, shift in zip(contest.trials, np.linspace(-0.25, 0.25, len(contest.trials)), strict=True):
+            own = [(bands.index(row["band_mbps"]) + shift, value) for row, value in points if row["strategy"] == name]
+            plot.axes.plot(*np.reshape(own, (-1, 2)).T, **{"marker": "o", **styles[name], "linestyle": "none"})
+        plot.axes.set_xticks(range(len(bands)), [band.replace(" ", "\n", 1) for band in bands], fontsize=8)
+        plot.axes.set(xlim=(-0.5, len(bands) - 0.5), ylim=np.multiply((-0.03, 1.08), plot.axes.dataLim.ymax or 1))
+    return list(values)
+
+
+def _rates(trace: Row, trials: Sequence[Trial], number: int) -> Plot:
+    caption = f"{trace['name']}. Shaded: the parts used by its {counted(len(trials), 'episode')}."
+    plot, rates_mbps = Plot(caption, "Time (s)", "Uplink (Mbps)", f"uplink{_suffix(number)}"), trace["rates_mbps"]
+    duration_s, top = trace["duration_s"], 2 * max(OUTAGE_MBPS, *rates_mbps)
+    times_s = np.linspace(0, duration_s, len(rates_mbps) + 1)
+    plot.axes.plot(times_s, [*rates_mbps, rates_mbps[-1]], drawstyle="steps-post", linewidth=0.5)
+    plot.axes.axhline(OUTAGE_MBPS, color=LIMIT_COLOUR, linestyle=":", label=f"an outage: {OUTAGE_MBPS:g} Mbps or less")
+    spans = {(one.episode["offset_s"], one.episode["frames"] / one.episode["fps"]) for one in trials}
+    looped = [(start_s - lap_s, length_s) for start_s, length_s in spans for lap_s in (0, duration_s)]
+    plot.axes.broken_barh(looped, (0, top), color="#e8a33d", alpha=0.45, linewidth=0.5)
+    plot.axes.set_xlim(0, duration_s)
+    plot.use_log_scale(0.1, top)
     return plot
 
 
-def _rates(traces: Sequence[Row]) -> Plot:
-    plot = Plot((trace["name"] for trace in traces), "Time (s)", "Uplink (Mbps)", is_wide=True)
-    for trace in traces:
-        panel, rates_mbps = plot.panels[trace["name"]], trace["rates_mbps"]
-        times_s = np.linspace(0, trace["duration_s"], len(rates_mbps) + 1)
-        panel.plot(times_s, [*rates_mbps, rates_mbps[-1]], drawstyle="steps-post", linewidth=0.6)
-        panel.axhline(OUTAGE_MBPS, color="firebrick", linestyle=":", label="5 Mbps")
-        panel.set_yscale("symlog", linthresh=0.1, linscale=0.3)
-        panel.set(ylim=(0, 2 * max(OUTAGE_MBPS, *rates_mbps)), xlim=(0, trace["duration_s"]))
-        panel.yaxis.set_major_formatter(PLAIN_NUMBERS)
-    return plot
-
-
-def _transmission(outages: Outages, samples: Sequence[Filmed], colours: dict[str, Any]) -> Plot:
-    titles = {episode_of(sample.episode): sample.title for sample in samples}
-    plot = Plot(titles.values(), "Time (s)", "Transmission time (ms)", is_wide=True)
-    curves = defaultdict(list)
-    for row in outages.frames():
-        if row["time_s"] < SAMPLE_SECONDS and (title := titles.get(episode_of(row))):
-            curves[title, row["strategy"]].append((row["time_s"], row["transmit_ms"]))
-    drawn: dict[str, list] = defaultdict(list)
-    for (title, strategy), points in curves.items():
-        style = "--" if points in drawn[title] else "-"  # strategies that share a sender would hide each other
-        plot.panels[title].plot(*np.transpose(points), style, linewidth=1.2, color=colours[strategy], label=strategy)
-        drawn[title].append(points)
-    for panel in plot.panels.values():
-        panel.set_yscale("symlog", linthresh=1, linscale=0.3)
-        panel.set_ylim(0, 2 * panel.dataLim.ymax + 1)
-        panel.yaxis.set_major_formatter(PLAIN_NUMBERS)
-    return plot
+def _transmission(outages: Outages, samples: Sequence[Filmed], styles: Mapping[str, Style]) -> list[Plot]:
+    filmed = {episode_of(sample.episode): sample for sample in samples}
+    curves = defaultdict[tuple, dict[str, list]](lambda: defaultdict(list))
+    for row in outages.frames() if filmed else ():
+        sample = filmed.get(episode_of(row))
+        if sample and 0 <= row["time_s"] - sample.episode.get("film_from_s", 0) < SAMPLE_SECONDS:
+            curves[episode_of(row)][row["strategy"]].append((row["time_s"], row["transmit_ms"]))
+    plots = []
+    for number, (key, sample) in enumerate(filmed.items(), start=1):
+        caption = f"How long each frame's bytes would take on the link, or zero if it was not sent: {sample.title}."
+        plots.append(plot := Plot(caption, "Time (s)", "Transmission (ms)", f"transmission{_suffix(number)}"))
+        for index, (strategy, points) in enumerate(curves[key].items()):
+            marks = slice(index * 3, None, max(len(curves[key]) * 3, len(points) // 5))  # some lines hide others
+            plot.axes.plot(*np.transpose(points), linewidth=1, markevery=marks, **styles[strategy])
+        plot.use_log_scale(1, 2 * plot.axes.dataLim.ymax + 1)
+    return plots

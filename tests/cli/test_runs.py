@@ -158,7 +158,7 @@ def test_report_compares_runs_on_the_clips_that_they_share(genpd, drives, unbrok
     assert [(row["model"], row["clips"]) for row in read_csv(Path("merged/summary.csv"))] == [
         (model, "2") for model in ("persistence", "Noisy", "Linear", "Linear (b)")
     ]
-    assert "3 clips were not scored for every model" in Path("merged/report.html").read_text()
+    assert "3 clips that not every model was scored on" in Path("merged/report.html").read_text()
 
     genpd(*NOISY, *drives, "--data.horizon", 4, "--out", "other")
     assert "no clip in common" in genpd("report", "a", "other").err

@@ -11,17 +11,17 @@ def row(errors, drive="a", rollout_s=0.0):
     return {"drive": drive, "mad": float(np.mean(errors)), "horizon": 4, "fps": 10, "rollout_s": rollout_s, **steps}
 
 
-def test_many_clips_of_one_lucky_drive_do_not_make_a_model_accurate():
-    changes = [("lucky", -5)] * 50 + [("b", 1), ("c", 1), ("d", 1)]
-    stale = [row(STALE)] * len(changes)
-    by_drive = verdicts.accuracy([row(np.add(STALE, change), drive) for drive, change in changes], stale)
-    as_one_drive = verdicts.accuracy([row(np.add(STALE, change)) for _, change in changes], stale)
-    assert (by_drive["accurate"], as_one_drive["accurate"]) == (False, True)
-    assert by_drive["mad_change_low"] < by_drive["mad_change"] < 0 < by_drive["mad_change_high"]
+def test_two_clips_give_no_verdict():
+    rows, stale = [row([1] * 4, drive) for drive in "ab"], [row(STALE)] * 2
+    assert (verdicts.accuracy(rows, stale)["accurate"], verdicts.stability(rows, stale)["stable"]) == (None, None)
 
 
-def test_one_clip_gives_no_verdict():
-    assert verdicts.accuracy([row([1] * 4)], [row(STALE)])["accurate"] is None
+@pytest.mark.parametrize(
+    ("erased", "total", "keeps"), [(0, 0, None), (1, 49, None), (2, 5, False), (1, 50, True), (3, 100, False)]
+)
+def test_keeping_road_users(erased, total, keeps):
+    rows = [{"road_users": total, "road_users_erased": erased, "road_users_placed": 0}]
+    assert verdicts.road_users(rows)["keeps_road_users"] is keeps
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_one_clip_gives_no_verdict():
     ],
 )
 def test_stability(errors, stable, curve):
-    result = verdicts.stability([row(errors)], [row(STALE)])
+    result = verdicts.stability([row(errors, drive) for drive in "abcde"], [row(STALE)] * 5)
     assert (result["stable"], result["curve"]) == (stable, curve)
 
 
@@ -56,4 +56,4 @@ def test_real_time_uses_the_clips_own_rate():
 )
 def test_on_screen_error_charges_compute_and_turns_stale_past_the_horizon(rollout_s, charged, expected):
     rows, delays_s = [row([1, 2, 3, 4], rollout_s=rollout_s)], np.array([0, 0.1, 0.3, 0.4])
-    assert verdicts.error_on_screen(rows, [row(STALE)], delays_s, charged) == pytest.approx(expected)
+    assert verdicts.error_on_screen(rows, [row(STALE)], delays_s, charged)[0] == pytest.approx(expected)
