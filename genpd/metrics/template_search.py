@@ -50,7 +50,7 @@ class TemplateSearch:
         extent = far_corner - self._corner
         self._size = np.ceil(extent * min(1, SIDE_PX / math.sqrt(min(before.area, after.area)))).astype(int)
         self._scale = self._size / extent
-        between = np.linspace(*sizes, SIZES)
+        between = np.linspace(sizes[0], sizes[1], SIZES)
         shapes = [(seen, before, size) for size in (*between, *between[[0, -1]] * STRETCH)] + [(truth, after, sizes[1])]
         self._templates = [
             _template(image, one, (size * self._scale).round().astype(int).clip(1, self._size))

@@ -172,7 +172,9 @@ class Benchmark:
         return [one for one in self.series if one.resolution == resolution]
 
     def _clip_rows(self) -> Iterator[Record]:
-        return (row | {"model": one.model} for one in (*self.series, *self.set_aside) for row in one.rows)
+        return (
+            row | {"model": one.model} for one in (*self.series, *self.set_aside) for row in (*one.rows, *one.ahead)
+        )
 
     def _add(self, candidates: list[Series]) -> None:
         """Sort the series of one resolution into those that are compared and those that are set aside."""
@@ -244,7 +246,8 @@ def _on_clips(series: Series, clips: set[tuple], clip_of: Callable[[Record], tup
     """Return a series with only these clips, once each, in an order that is the same for every run."""
     pairs = {clip_of(row): (row, stale) for row, stale in zip(series.rows, series.stale, strict=True)}
     rows, stale = zip(*(pairs[clip] for clip in sorted(clips)), strict=True)
-    return replace(series, rows=list(rows), stale=list(stale))
+    ahead = [row for row in series.rows if series.status != "done" and clip_of(row) not in clips]
+    return replace(series, rows=list(rows), stale=list(stale), ahead=ahead)
 
 
 def _is_repeat(series: Series, other: Series) -> bool:

@@ -52,8 +52,8 @@ def change_column(heading: str, name: str, meaning: str = "") -> Column:
     """Return the column for an interval that rows hold as `name`, `name_low` and `name_high`."""
 
     def text(row: Row) -> str:
-        limits = [row.get(f"{name}_{end}") for end in ("low", "high")]
-        return f"{row[name]:+.2f}" + ("" if None in limits else " ({:+.2f} to {:+.2f})".format(*limits))
+        low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
+        return f"{row[name]:+.2f}" + ("" if low is None else f" ({low:+.2f} to {high:+.2f})")
 
     meaning += ". In brackets, where there is enough footage: its paired 95% interval, which counts each drive once"
     return Column(heading, text, meaning=meaning)

@@ -13,8 +13,8 @@ from genpd.reporting.series import BASELINE, Series
 from genpd.reporting.wording import listed, relative
 
 USUAL_DELAY_MS = 300
-DELAY_STEP_MS = 25
-MAX_DELAYS = 40
+DELAY_STEP_MS = 50
+MAX_DELAYS = 20
 MEASURE = (
     "Error on screen: the mean absolute difference (MAD) from the true present, in grey levels from 0 to 255, "
     f"with each model's own time added to the delay. `{BASELINE}` is the stale frame, shown as it arrives."

@@ -1,12 +1,10 @@
-"""Self-contained HTML pages, each with a `paper` folder of its tables as LaTeX and its plots as PDF."""
+"""Self-contained HTML pages that run no script, and beside each its tables as LaTeX and its plots as PDF."""
 
 import base64
-import hashlib
 import mimetypes
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +55,7 @@ def write_page(path: Path, template: str, **content: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    script = resources.files("genpd.reporting").joinpath("templates/page.js").read_text(encoding="utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals.update(shown=shown, script=Markup(script), script_digest=digest)
+    environment.globals.update(shown=shown)
     environment.filters.update(embedded=_embedded, prose=_prose, counted=counted, listed=listed)
     with replacing(path) as scratch:
         scratch.write_text(environment.get_template(template).render(content), encoding="utf-8", errors="replace")

@@ -39,6 +39,7 @@ class Series:
         settings: Its configuration, and the device.
         planned: How many clips its run set out to score.
         status: Whether it scored all of those that could be read, and if not, why.
+        ahead: In an unfinished run, its rows for clips that its rivals have not reached.
     """
 
     model: str
@@ -49,6 +50,7 @@ class Series:
     settings: Record
     planned: int
     status: Literal["done", "unfinished", "failed"]
+    ahead: Sequence[Record] = ()
 
     @property
     def is_baseline(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from genpd.metrics.pixels import PEAK
 from genpd.reporting.measures import FVD, by_drive, change_column, measure_column
@@ -136,7 +137,7 @@ def paper_tables(contest: StrategyContest, suffix: str) -> list[Table]:
     """Return our figures on the paper's scenario above its authors', and its Table 3 from the link model."""
     ours = [row | {"source": "this run", "unit_mse": row["mse"] / PEAK**2} for row in contest.summary]
 
-    def beside(theirs: Iterable[Row]) -> list[Row]:
+    def beside(theirs: Iterable[Any]) -> list[Row]:
         named = (row | {"strategy": row["strategy"].removeprefix("paper: "), "source": "the paper"} for row in theirs)
         return [*ours, *named]
 

@@ -37,8 +37,8 @@ def _cell(value: Any) -> Any:
 
 
 def columns_of(rows: Iterable[Row], first: Sequence[str]) -> list[str]:
-    """Return `first`, then every other key that holds a number or text in some row."""
-    found = (key for row in rows for key, value in row.items() if isinstance(value, int | float | str))
+    """Return `first`, then every other key that holds a number, text or None in some row."""
+    found = (key for row in rows for key, value in row.items() if isinstance(value, int | float | str | None))
     return list(dict.fromkeys([*first, *found]))
 
 

@@ -41,7 +41,7 @@ class Tally:
     def __init__(self, parts: Iterable["Tally"] = ()) -> None:
         self._sums = Counter[str]()
         self._counts = Counter[str]()
-        self._totals = Counter[str]()
+        self._totals: Any = Counter()
         self._values = defaultdict[str, Counter[float]](Counter)
         self._features: list[dict[str, Any]] = []
         for part in parts:
@@ -62,7 +62,7 @@ class Tally:
             if name not in NOT_AVERAGED and is_measured(value):
                 self._sums[name] += value
                 self._counts[name] += 1
-        self._totals.update(seconds=interval_s, frozen_s=interval_s * row["frozen"])
+        self._totals.update({"seconds": interval_s, "frozen_s": interval_s * row["frozen"]})
         self._values["age"][row["age_ms"]] += 1
 
     def add_event(self, row: Row) -> None:

@@ -34,9 +34,9 @@ def page(folder):
 
 
 def test_the_reader_chooses_the_delay(page):
-    headline, slider = page.locator(".headline:visible"), page.get_by_role("slider")
+    headline = page.locator(".headline:visible")
     assert headline.inner_text() == f"At 300 ms, use {HOSTILE}."
-    slider.fill("7")
+    page.get_by_label("200", exact=True).check()
     assert headline.inner_text() == f"At 200 ms, use {LONG}."
 
 
@@ -54,7 +54,6 @@ def test_dark_mode_reaches_the_plots(page):
 def test_print_cuts_off_no_column(page):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 680, "height": 900})
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert max(table.bounding_box()["width"] for table in page.locator("table:visible").all()) <= 680
 
 
