@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,7 @@ from genpd.teleop.ends import (
 if TYPE_CHECKING:
     from genpd.agents.reconditioner import Reconditioner
     from genpd.predictors import Predictor
+    from genpd.predictors.egomotion import Calibration
 
 REPORT_S = 0.02  # inside a frame, progress is reported no more often
 RATE_WINDOW_S, RATE_BUCKET_S = 1.0, 0.05
@@ -99,7 +100,8 @@ class Operator:
         key: The operator's file from `genpd pair`.
         listen: `(host, port)`, where port 0 takes a free one; or one side of a modelled network.
         max_age_ms: Past this age of its evidence, a prediction stops advancing and is stale.
-        reconditioner: Puts announced objects into a predictor's context; by default their crops are pasted.
+        reconditioner: Puts announced objects into a predictor's context; by default they are drawn as layers.
+        calibrations: What to start each camera's display from, as an earlier one's `calibration`.
         seed: Decides a generative predictor's sampling.
         codec: By default H.264, which is all that a socket carries.
         executors: Where decoders and predictors run; by default each on a thread.
@@ -116,6 +118,7 @@ class Operator:
         *,
         max_age_ms: float = MAX_AGE_MS,
         reconditioner: "Reconditioner | None" = None,
+        calibrations: "Mapping[int, Calibration] | None" = None,
         seed: int = 0,
         codec: Codec | None = None,
         executors: Executors = on_threads,
@@ -126,6 +129,7 @@ class Operator:
         self._open_display(messages.MIN_FPS).close()  # refuses bad settings, and loads the weights before any frame
         self.displays: dict[int, PredictiveDisplay] = {}
         self._codec, self._executors = codec or H264(), executors
+        self._calibrations = dict(calibrations or {})
         self._lock = threading.RLock()
         self._cameras: dict[int, _Camera] = {}
         self._signals, self._refusals = SignalLog(), Refusals()
@@ -315,6 +319,7 @@ class Operator:
         def finish() -> None:
             for header, picture in pictures:
                 display.push(picture, header.captured_s, header.is_delay_known)
+            self._install(camera, backlog[0].header, display)
             self._start_decoding(camera)
 
         return finish
@@ -333,14 +338,17 @@ class Operator:
         old = self.displays.get(header.camera)
         if old and camera.fps == header.fps:
             return old
-        display = self._open_display(header.fps, executor=camera.predicting)
-        with self._lock:
+        calibration = (old.calibration if old else None) or self._calibrations.get(header.camera)
+        return self._open_display(header.fps, executor=camera.predicting, calibration=calibration)
+
+    def _install(self, camera: _Camera, header: FrameHeader, display: PredictiveDisplay) -> None:
+        """Put a display that has a picture in the place of any older one, and give it the recent signals."""
+        if (old := self.displays.get(header.camera)) is not display:
             for t_s, values in self._signals.until(math.inf).samples():
                 display.push_signals(t_s, **values)
             self.displays, camera.fps = self.displays | {header.camera: display}, header.fps
-        if old:
-            old.close()
-        return display
+            if old:
+                old.close()
 
 
 def _listen(address: tuple[str, int] | None, key: str | Path | None, codec: Codec) -> Transport:

@@ -41,6 +41,7 @@ HEARTBEAT_S = 0.187  # no multiple of a usual frame interval, so that some find 
 ACTIVE_S = 1.0  # a camera that has been silent for this long has no share of the rate
 CLOCK_TOLERANCE_S = 0.002
 CLOCK_READS = 4
+FPS_TOLERANCE = 0.05  # a smaller change of rate is not worth a keyframe
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class _Stream:
 
     id: int
     size: Size
+    fps: float
     encode: Encode | None = None
     frames: int = 0
     written_bytes: int = 0
@@ -128,6 +130,7 @@ class Vehicle:
         executors: Where encoders and detectors run; by default each on a thread.
 
     Attributes:
+        fps: It may be changed while running.
         last_error: What an encoder or a detector last raised. Video goes on without a failed detector's messages.
     """
 
@@ -340,9 +343,9 @@ class Vehicle:
             if (ready_s := self._control.video_ready_s(now_s, sum(one.reserved_bytes for one in cameras))) > now_s:
                 return ready_s
             size = Size(capture.image.shape[1], capture.image.shape[0])
-            if camera.stream is None or camera.stream.size != size:
+            if camera.stream is None or camera.stream.size != size or not _is_near(camera.stream.fps, self.fps):
                 self._give_up(camera)
-                camera.stream = _Stream(self._transport.open_stream(), size)
+                camera.stream = _Stream(self._transport.open_stream(), size, self.fps)
             pixels = sum(one.pixels for one in cameras if one is camera or now_s - one.pushed_s < ACTIVE_S)
             share_bytes = self._control.frame_bytes(1 / self.fps, now_s) * camera.pixels / pixels
             camera.reserved_bytes = max(1.0, share_bytes - OVERHEAD_BYTES)
@@ -352,14 +355,16 @@ class Vehicle:
         return math.inf
 
     def _encode_frame(self, camera: _Camera, stream: _Stream, capture: _Capture) -> Callable[[], None]:
-        stream.encode = stream.encode or self._codec.encoder(stream.size, self.fps)
+        stream.encode = stream.encode or self._codec.encoder(stream.size, stream.fps)
         payload = stream.encode(capture.image, camera.reserved_bytes)
         with self._lock:
             self._frames, self._frame_bytes = self._frames + 1, self._frame_bytes + len(payload)
 
         def finish() -> None:
             times_s = capture.time_s, max(0.0, self._transport.now_s() - capture.time_s)
-            header = FrameHeader(camera.number, capture.is_delay_known, stream.frames, stream.size, self.fps, *times_s)
+            header = FrameHeader(
+                camera.number, capture.is_delay_known, stream.frames, stream.size, stream.fps, *times_s
+            )
             stream.unwritten, stream.frames = memoryview(messages.pack_frame(header, payload)), stream.frames + 1
             stream.in_flight.append((stream.written_bytes + len(stream.unwritten), capture.time_s))
             camera.reserved_bytes = 0.0
@@ -398,6 +403,10 @@ class Vehicle:
         if repr(error) != repr(self.last_error):
             logger.warning("%s failed: %s: %s", part, type(error).__name__, error)
         self.last_error = error
+
+
+def _is_near(fps: float, other_fps: float) -> bool:
+    return math.isclose(fps, other_fps, rel_tol=FPS_TOLERANCE)
 
 
 def _loaded(detector: Detector | str | Sequence[Detector | str | None] | None) -> dict[int, Detector]:

@@ -183,10 +183,13 @@ def test_either_end_can_restart(end):
     assert shown[-1].age_s == pytest.approx(1 / FPS, abs=1e-3)
 
 
-def test_a_camera_can_change_its_size():
+def test_a_camera_can_change_its_size_and_its_rate():
     pair = Pair()
     pair.run(0.3)
     assert pair.run(0.3, frames=moving_frames(6, (64, 48)))[-1].image.shape == (48, 64, 3)
+    pair.vehicle.fps = 10
+    assert [one.state for one in pair.run(0.3)][::5] == ["stale", "live"]
+    assert pair.operator.stats().malformed == 0
 
 
 def test_bad_input_from_the_paired_end_is_counted_and_harms_nothing():
