@@ -188,8 +188,8 @@ def test_a_camera_can_change_its_size_and_its_rate():
     pair.run(0.3)
     assert pair.run(0.3, frames=moving_frames(6, (64, 48)))[-1].image.shape == (48, 64, 3)
     pair.vehicle.fps = 10
-    assert [one.state for one in pair.run(0.3)][::5] == ["stale", "live"]
-    assert pair.operator.stats().malformed == 0
+    assert all(one.image is not None for one in pair.run(0.3))
+    assert (pair.operator.displays[0].interval_s, pair.operator.stats().malformed) == (0.1, 0)
 
 
 def test_bad_input_from_the_paired_end_is_counted_and_harms_nothing():
