@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -58,7 +58,7 @@ class Observation:
 
 
 class World(Protocol):
-    """A recording, or a scene that is steered from the screen. Its frames are at whole intervals from time 0."""
+    """A recording, or a scene that is steered from the screen."""
 
     fps: float
 
@@ -111,7 +111,9 @@ class Screen:
         return self.shown.image
 
 
-def run_episode(world: World, network: Network, clock: VirtualClock, system: System) -> Generator[Screen, None, None]:
+def run_episode(
+    world: World, network: Network, clock: VirtualClock, system: System, time_of: Callable[[int], float] | None = None
+) -> Generator[Screen, None, None]:
     """Yield the operator's screen at each of the world's frames. The world is not observed until one is asked for.
 
     Args:
@@ -119,6 +121,7 @@ def run_episode(world: World, network: Network, clock: VirtualClock, system: Sys
         network: Between the ends.
         clock: The network's. If it starts a round trip before 0, the link is up when the first frame comes.
         system: The ends.
+        time_of: Gives each frame's time from its number, and infinity past the end; by default whole intervals from 0.
 
     Raises:
         Exception: Whatever a predictor, a reconditioner, an encoder or a trigger raised. The ends would carry on
@@ -131,11 +134,12 @@ def run_episode(world: World, network: Network, clock: VirtualClock, system: Sys
     sending = {"fps": world.fps, "clock": clock.now_s, "trigger": system.trigger, "control": system.control}
     operator = Operator(system.predictor, listen=network.operator, **display, **shared)  # type: ignore[arg-type]
     vehicle = Vehicle(network.vehicle, **sending, **shared)  # type: ignore[arg-type]
-    drawing = _Drawing(operator, clock, world.fps, meter)
+    time_of = time_of or (lambda index: index / world.fps)
+    drawing = _Drawing(operator, clock, time_of, meter)
     try:
-        while observation := world.observe(t_s := drawing.taken / world.fps):
+        while observation := world.observe(t_s := time_of(drawing.taken)):
             for sample_s, values in observation.signals.samples():
-                clock.call_at(sample_s, partial(_push_signals, vehicle, operator, sample_s, values))
+                clock.call_at(sample_s, partial(route_signals, vehicle, operator, sample_s, values))
             drawing.run_until(t_s)
             vehicle.push(observation.image, t_s)
             if detected := observation.detected:
@@ -156,7 +160,8 @@ def run_episode(world: World, network: Network, clock: VirtualClock, system: Sys
         clock.clear()
 
 
-def _push_signals(vehicle: Vehicle, operator: Operator, t_s: float, values: Mapping[str, float]) -> None:
+def route_signals(vehicle: Vehicle, operator: Operator, t_s: float, values: Mapping[str, float]) -> None:
+    """Give measurements to the vehicle, and commands to the operator's end, where they were made."""
     for end, is_command in ((vehicle, False), (operator, True)):
         if own := {name: value for name, value in values.items() if (name in COMMANDS) == is_command}:
             end.push_signals(t_s, **own)
@@ -198,15 +203,15 @@ class _Meter:
 class _Drawing:
     """Starts each picture as long before its time as the last one took, from what is known by then."""
 
-    def __init__(self, operator: Operator, clock: VirtualClock, fps: float, meter: _Meter) -> None:
+    def __init__(self, operator: Operator, clock: VirtualClock, time_of: Callable[[int], float], meter: _Meter) -> None:
         self.taken = 0
-        self._operator, self._clock, self._fps, self._meter = operator, clock, fps, meter
+        self._operator, self._clock, self._time_of, self._meter = operator, clock, time_of, meter
         self._drawn = deque[Shown]()
         self._draw_s = 0.0
 
     def run_until(self, t_s: float) -> None:
         """Advance the clock, drawing on the way."""
-        while (due_s := (self.taken + len(self._drawn)) / self._fps) + SIMULTANEOUS_S - self._draw_s <= t_s:
+        while (due_s := self._time_of(self.taken + len(self._drawn))) + SIMULTANEOUS_S - self._draw_s <= t_s:
             self._clock.run_until(due_s + SIMULTANEOUS_S - self._draw_s)
             started_s = time.perf_counter()
             self._drawn.append(self._operator.render(due_s))
