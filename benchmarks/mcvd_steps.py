@@ -17,7 +17,7 @@ from genpd import load_predictor
 from genpd.datamodules.windows import Clip, WindowReader, cut_windows
 from genpd.metrics.clip import Sharpness, StepMean
 from genpd.metrics.pixels import mad
-from genpd.modules.evaluation import roll_out
+from genpd.modules.rollouts import roll_out
 from genpd.predictors import Predictor
 from genpd.sources import DataSettings
 from genpd.sources.synthetic import SceneDrive

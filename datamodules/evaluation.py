@@ -1,17 +1,14 @@
-"""Serving clips to be scored."""
+"""Serving a benchmark's clips: those that are not yet scored, to several models at several sizes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
-
-import torch
-from lightning import LightningDataModule
+from typing import NamedTuple
 
 from genpd.core.errors import InputError
 from genpd.core.size import Size
-from genpd.datamodules.windows import Clip, Window, WindowReader
+from genpd.datamodules.batches import Batch, ClipDataset, collate
+from genpd.datamodules.windows import Clip, Window, WindowReader, share_of
 from genpd.sources import Skipped
 
 
@@ -23,75 +20,57 @@ class ClipKey(NamedTuple):
     drive: str
     start: int
 
-
-@dataclass(frozen=True)
-class Trial:
-    """One clip for one model."""
-
-    model: str
-    clip: Clip
-
-    @property
-    def key(self) -> ClipKey:
-        return ClipKey(self.model, str(self.clip.size), self.clip.window.drive.name, self.clip.window.start)
+    @classmethod
+    def of(cls, model: str, clip: Clip) -> "ClipKey":
+        return cls(model, str(clip.size), clip.drive, clip.start)
 
 
-def share_of(items: Sequence[Any], rank: int, world_size: int) -> Sequence[Any]:
-    """Return one process's part: consecutive, so that it decodes forwards, and never padded."""
-    return items[len(items) * rank // world_size : len(items) * (rank + 1) // world_size]
+class PendingClips:
+    """A loader of one process's share of a dataset. A batch is one clip, and names its `model`.
 
-
-class ClipDataModule(LightningDataModule):
-    """Serves each window to each model at each size, decoding it once.
+    A window is decoded once for all the models and sizes.
 
     Args:
-        windows: What to serve.
-        models: Names of the models.
-        sizes: The sizes.
-        stretch: Stretch frames instead of cropping them.
-        is_wanted: False for a trial that is already scored, or whose model has failed.
-        on_skip: Told of each window that cannot be decoded.
+        dataset: The clips.
+        models: Their names.
+        sizes: The sizes, in place of the dataset's own.
+        process: This process's rank, and the number of processes.
+        is_wanted: False for a row that is done, or whose model has failed.
+        on_skip: Told of each window that cannot be read.
     """
 
     def __init__(
         self,
-        windows: Sequence[Window],
+        dataset: ClipDataset,
         models: Sequence[str],
         sizes: Sequence[Size],
-        stretch: bool,
+        process: tuple[int, int],
         is_wanted: Callable[[ClipKey], bool],
         on_skip: Callable[[Skipped], None],
     ) -> None:
-        super().__init__()
-        self.windows = windows
+        self.dataset = dataset
         self.models = models
         self.label = ", ".join(models)
         self.sizes = sizes
-        self.stretch = stretch
+        self.windows = share_of(dataset.windows, *process)
         self.is_wanted = is_wanted
         self.on_skip = on_skip
 
-    def test_dataloader(self) -> Iterator[Trial]:
-        with closing(WindowReader(self.sizes, self.stretch)) as reader:
-            for window in filter(self._count_wanted, self._own_windows()):
+    def __iter__(self) -> Iterator[Batch]:
+        with closing(WindowReader(self.sizes, self.dataset.reader.stretch)) as reader:
+            for window in filter(self._count_wanted, self.windows):
                 try:
-                    clips = reader.read(window)
+                    batches = {clip: collate([self.dataset.item_of(clip)]) for clip in reader.read(window)}
                 except InputError as error:
                     self.on_skip(Skipped(f"{window.drive.name}, clip at frame {window.start}", str(error), True))
                     continue
-                trials = (Trial(model, clip) for clip in clips for model in self.models)
-                yield from (trial for trial in trials if self.is_wanted(trial.key))
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch  # each predictor moves what it needs, inside its timed call
+                for (clip, batch), model in product(batches.items(), self.models):
+                    if self.is_wanted(ClipKey.of(model, clip)):
+                        yield batch | {"model": model}
 
     def remaining(self) -> int:
-        """Count the trials that this process has yet to do."""
-        return sum(map(self._count_wanted, self._own_windows()))
-
-    def _own_windows(self) -> Sequence[Window]:
-        assert self.trainer
-        return share_of(self.windows, self.trainer.global_rank, self.trainer.world_size)
+        """Count the batches that this process has yet to serve."""
+        return sum(map(self._count_wanted, self.windows))
 
     def _count_wanted(self, window: Window) -> int:
         pairs = product(self.models, map(str, self.sizes))

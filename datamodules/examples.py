@@ -8,24 +8,30 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
-import cv2
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from genpd.core.errors import InputError
-from genpd.core.files import replacing
-from genpd.datamodules.windows import Clip, Window, WindowReader
+from genpd.core.files import digest_of
+from genpd.core.progress import progress_bar
+from genpd.datamodules.batches import ClipDataset
+from genpd.datamodules.loading import ForkSafeLoader
+from genpd.datamodules.windows import Clip, Window, WindowReader, share_of
 from genpd.predictors.recipe import Recipe
+from genpd.predictors.trained import write_tensors
+from genpd.runs.identity import identify
 
 Example = dict[str, Tensor]
+EXAMPLE = "example"  # the only key of a batch that is already encoded
 CLIPS_PER_TASK = 16  # neighbours go to one process, which then decodes forwards
 READER_THREADS = 8
 
 
-class CachedExamples(Dataset[Example]):
+class CachedExamples(Dataset[dict[str, Example]]):
     """`count` examples on disk, a safetensors file each."""
 
     def __init__(self, folder: Path, count: int) -> None:
@@ -35,24 +41,37 @@ class CachedExamples(Dataset[Example]):
     def path(self, index: int) -> Path:
         return self.folder / f"{index}.safetensors"
 
-    def __getitem__(self, index: int) -> Example:
-        return load_file(self.path(index))
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> dict[str, Example]:
+        return {EXAMPLE: load_file(self.path(index))}
 
     def store(self, index: int, example: Example) -> None:
-        with replacing(self.path(index)) as scratch:
-            save_file({key: value.cpu().contiguous().clone() for key, value in example.items()}, scratch)
+        write_tensors(self.path(index), {key: value.clone() for key, value in example.items()})  # views share memory
 
-    def stacked_on(self, device: torch.device) -> Example:
-        """Return all the examples as one batch."""
-        stack = {key: value.new_empty(self.count, *value.shape, device=device) for key, value in self[0].items()}
+
+class StackedExamples(Dataset[dict[str, Example]]):
+    """The same examples in a device's memory, from which a whole batch is taken at once."""
+
+    def __init__(self, examples: CachedExamples, device: torch.device) -> None:
+        self.count, self.device = len(examples), device
+        first = examples[0][EXAMPLE]
+        self.stack = {key: value.new_empty(self.count, *value.shape, device=device) for key, value in first.items()}
 
         def read(index: int) -> None:
-            for key, value in self[index].items():
-                stack[key][index] = value
+            for key, value in examples[index][EXAMPLE].items():
+                self.stack[key][index] = value
 
         with ThreadPoolExecutor(READER_THREADS) as pool:
             list(pool.map(read, range(self.count)))
-        return stack
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitems__(self, indices: list[int]) -> dict[str, Example]:
+        picked = torch.tensor(indices).to(self.device, non_blocking=True)
+        return {EXAMPLE: {key: value[picked] for key, value in self.stack.items()}}
 
 
 @dataclass(frozen=True)
@@ -86,10 +105,8 @@ class Encoder:
         if (processes := min(processes, len(tasks))) < 2:
             yield from self._encode(windows)
             return
-        threads = cv2.getNumThreads()
-        cv2.setNumThreads(1)  # a thread pool does not survive a fork
         # Unlike a process pool's, a loader's workers end when their parent is killed, and so free the run's lock.
-        loader: DataLoader[int | Exception] = DataLoader(
+        loader = ForkSafeLoader(
             tasks,  # type: ignore[arg-type]
             batch_size=None,
             collate_fn=self._run_task,
@@ -97,13 +114,10 @@ class Encoder:
             multiprocessing_context="fork",
             in_order=False,
         )
-        try:
-            for outcome in loader:
-                if isinstance(outcome, Exception):
-                    raise outcome
-                yield outcome
-        finally:
-            cv2.setNumThreads(threads)
+        for outcome in loader:
+            if isinstance(outcome, Exception):
+                raise outcome
+            yield outcome
 
     def _run_task(self, windows: Sequence[int]) -> int | Exception:
         try:
@@ -123,7 +137,28 @@ class Encoder:
         frames, variants = clip.tensors(self.device), self.recipe.variants
         for index in range(window * variants, (window + 1) * variants):
             torch.manual_seed(self.seed + index)
-            self.examples.store(index, self.encode(*frames, clip.window.fps))
+            self.examples.store(index, self.encode(*frames, clip.fps))
+
+
+def encode_clips(clips: ClipDataset, module: Any, cache: Path, seed: int) -> CachedExamples | StackedExamples:
+    """Return the clips as a `PredictorModule` encodes them. Each process encodes its share of what `cache` lacks."""
+    trainer, recipe, windows = module.trainer, module.recipe, clips.windows
+    encoding = {"model": module.spec, "sizes": clips.reader.sizes, "stretch": clips.reader.stretch, "seed": seed}
+    encoding |= {"variants": recipe.variants, "flip": recipe.flip, "context": windows[0].context}
+    encoding |= {"clips": digest_of([(one.drive.identity, one.fps, one.start) for one in windows])}
+    examples = CachedExamples(
+        cache.expanduser() / digest_of(identify(encoding, windows)), len(windows) * recipe.variants
+    )
+    device = module.encoding_device
+    encoder = Encoder(windows, clips.reader, module.predictor.encode, device, recipe, examples, seed)
+    own = share_of(range(len(windows)), trainer.global_rank, trainer.world_size)
+    missing = [window for window in own if not encoder.is_done(window)]
+    processes = forkable_processes() // trainer.num_devices if module.predictor.encodes_on_cpu else 1
+    with progress_bar("Encoding clips", len(missing), trainer.is_global_zero) as bar:
+        for done in encoder.run(missing, processes):
+            bar.update(done)
+    trainer.strategy.barrier()
+    return StackedExamples(examples, module.device) if recipe.examples_on_gpu and module.on_gpu else examples
 
 
 def forkable_processes() -> int:

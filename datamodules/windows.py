@@ -3,7 +3,8 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,12 +12,17 @@ from einops import rearrange
 from torch import Tensor
 
 from genpd.core.errors import InputError
+from genpd.core.signals import Signals
 from genpd.core.size import Size
-from genpd.predictors import History
 from genpd.sources import DataSettings, Drive, Skipped
+from genpd.sources.synthetic import SceneDrive
 from genpd.sources.thinning import even_runs, stride_for
 
+T = TypeVar("T")
+
 MAX_WINDOW_PIXELS = 2_000_000_000
+MAX_WINDOWS = 5_000_000
+LONG_SCENE_WINDOWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +50,52 @@ class Window:
         return len(self.indices) - self.context
 
     def seed(self, run_seed: int) -> int:
-        """Return a seed that depends on this clip alone, so that order, resuming and sharding change no score."""
-        digest = hashlib.sha256(f"{run_seed}/{self.drive.identity}/{self.start}".encode()).digest()
-        return int.from_bytes(digest[:4])
+        return clip_seed(run_seed, self.drive.identity, self.start)
+
+
+def clip_seed(run_seed: int, drive_id: str, start: int) -> int:
+    """Return a seed that depends on one clip alone, so that order, resuming and sharding change no score."""
+    return int.from_bytes(hashlib.sha256(f"{run_seed}/{drive_id}/{start}".encode()).digest()[:4])
 
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """A decoded window: uint8 RGB frames (H, W, 3)."""
+    """A decoded window.
 
-    window: Window
+    Attributes:
+        past: The context, as uint8 RGB frames (H, W, 3).
+        future: The true frames that follow.
+        times_s: The capture time of each of those.
+        fps: Their rate.
+        drive: The name of their drive.
+        drive_id: Its identity.
+        start: The first frame's number in it.
+        signals: What was logged during the clip, if that was asked for.
+        window: Where the frames are; None for a batch that genpd did not serve.
+    """
+
     past: Sequence[np.ndarray]
     future: Sequence[np.ndarray]
+    times_s: np.ndarray
+    fps: float
+    drive: str
+    drive_id: str
+    start: int
+    signals: Signals = field(default_factory=Signals)
+    window: Window | None = None
+
+    @classmethod
+    def of(cls, window: Window, frames: Sequence[np.ndarray]) -> "Clip":
+        drive, past, future = window.drive, frames[: window.context], frames[window.context :]
+        times_s = drive.times_s[window.indices]
+        return cls(past, future, times_s, window.fps, drive.name, drive.identity, window.start, window=window)
 
     @property
     def size(self) -> Size:
         return Size(*self.past[0].shape[1::-1])
 
-    def history(self, run_seed: int) -> History:
-        """Return all that a predictor may know of this clip."""
-        return History.evenly_spaced(self.past, self.window.fps, self.window.horizon, self.window.seed(run_seed))
-
     def mirrored(self) -> "Clip":
-        return Clip(self.window, [frame[:, ::-1] for frame in self.past], [frame[:, ::-1] for frame in self.future])
+        return replace(self, past=[one[:, ::-1] for one in self.past], future=[one[:, ::-1] for one in self.future])
 
     def tensors(self, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the past and the future as float32 (T, 3, H, W) in [0, 1]."""
@@ -75,14 +104,27 @@ class Clip:
         return frames[: len(self.past)], frames[len(self.past) :]
 
 
-def cut_windows(drives: Iterable[Drive], settings: DataSettings) -> tuple[list[Window], list[Skipped]]:
-    """Cut windows that never cross a gap or a drive's end, and count the stretches too short for one."""
+def cut_windows(
+    drives: Iterable[Drive], settings: DataSettings, wanted: int | None = None
+) -> tuple[list[Window], list[Skipped]]:
+    """Cut windows that never cross a gap or a drive's end, and count the stretches too short for one.
+
+    Args:
+        drives: The footage.
+        settings: The windows' length, rate and spacing.
+        wanted: The most that will be chosen from them. A very long built-in scene is cut into no more.
+    """
     length = settings.context + settings.horizon
-    windows, skipped = [], []
+    windows: list[Window] = []
+    skipped = []
     for drive in drives:
         runs = even_runs(drive, settings.target_fps)
         for run, fps in runs:
-            starts = range(0, len(run) - length + 1, settings.hop or length)
+            starts: Sequence[int] = _starts(len(run), settings)
+            if wanted and isinstance(drive, SceneDrive) and len(starts) > max(wanted, LONG_SCENE_WINDOWS):
+                starts = [starts[index] for index in _evenly(len(starts), wanted)]
+            if len(windows) + len(starts) > MAX_WINDOWS:
+                raise InputError(f"This footage has over {MAX_WINDOWS:,} clips. Use a part of it, or a larger hop.")
             windows += [Window(drive, run[start : start + length], settings.context, fps) for start in starts]
         short = [len(run) for run, _ in runs if len(run) < length]
         if len(short) == len(runs):
@@ -95,6 +137,17 @@ def cut_windows(drives: Iterable[Drive], settings: DataSettings) -> tuple[list[W
             cause = "frames are missing there, or the rate is unsteady"
             skipped.append(Skipped(drive.name, f"{found}: {cause}. Re-encoding at a constant rate fills small gaps."))
     return windows, skipped
+
+
+def uncut_count(windows: Sequence[Window], settings: DataSettings) -> int:
+    """Count the windows that `cut_windows` passed over in long built-in scenes."""
+    scenes = {drive: cut for drive, cut in by_drive(windows).items() if isinstance(drive, SceneDrive)}
+    return sum(len(_starts(len(drive.times_s), settings)) - len(cut) for drive, cut in scenes.items())
+
+
+def _starts(frames: int, settings: DataSettings) -> range:
+    length = settings.context + settings.horizon
+    return range(0, frames - length + 1, settings.hop or length)
 
 
 def require_windows(windows: Sequence[Window], skipped: Sequence[Skipped]) -> None:
@@ -125,6 +178,11 @@ def spread(windows: Sequence[Window], count: int | None) -> list[Window]:
     return [group[index] for group, quota in zip(groups, quotas, strict=True) for index in _evenly(len(group), quota)]
 
 
+def share_of(items: Sequence[T], rank: int, world_size: int) -> Sequence[T]:
+    """Return one process's part: consecutive, so that it decodes forwards, and never padded."""
+    return items[len(items) * rank // world_size : len(items) * (rank + 1) // world_size]
+
+
 def _evenly(length: int, count: int) -> np.ndarray:
     return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
 
@@ -150,8 +208,7 @@ class WindowReader:
         for pictures in self._recent.values():
             for picture in pictures:
                 picture.flags.writeable = False  # models share these, so one must not draw on the next one's input
-        per_size = zip(*self._recent.values(), strict=True)
-        return [Clip(window, frames[: window.context], frames[window.context :]) for frames in per_size]
+        return [Clip.of(window, frames) for frames in zip(*self._recent.values(), strict=True)]
 
     def close(self) -> None:
         if self._drive:

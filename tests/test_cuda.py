@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torchvision.models import alexnet
 
 from genpd import Frame, PredictiveDisplay, load_predictor
@@ -123,9 +123,9 @@ def test_training_steps_saves_and_resumes(genpd, flags, tmp_path, name):
         command = ["train", *flags(name), "--data", video, "--resolution", size, *settings.split()]
         result = genpd(*command, "--steps", steps, "--out", "out")
         assert result.status == 0, result.err
-        states.append(load_file("out/resume/state.safetensors"))
+        states.append(torch.load("out/resume/last.ckpt", "cpu", weights_only=True)["state_dict"])
     assert "Resuming at step 2" in result.err
-    assert any(not torch.equal(value, states[0][key]) for key, value in states[1].items() if key.startswith("weights/"))
+    assert any(not torch.equal(value, states[0][key]) for key, value in states[1].items())
     assert load_predictor("out", GPU).predict(context()).std() > 0
 
 

@@ -49,6 +49,7 @@ def test_a_bad_yaml_file_is_refused_with_its_cause(tmp_path, text, cause):
         ("warpnut", {}, "Choose from .*warpnet"),
         ("no.such.Class", {}, "Cannot import"),
         ("genpd.GridPredictor", {}, "write rollout"),
+        ("genpd.predictors.trainable.TrainablePredictor", {}, "write encode and forecast and network"),
         ("persistence", {"steps": 2}, "no option 'steps'"),
         ("wan_i2v", {"steps": "many"}, "steps"),
     ],

@@ -3,93 +3,171 @@
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from statistics import fmean
+from typing import Any
 
+import numpy as np
 import psutil
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import LightningModule, Trainer
 
+from genpd.callbacks.results import EvaluationCallback, Figures, gathered, key_of, log_combined
 from genpd.predictors.pretrained.memory import GIB
 
 RAM_SAMPLE_INTERVAL_S = 0.05
 
-Figures = dict[str, float]
 
+class Meter(EvaluationCallback, ABC):
+    """Measures the blocks that a module runs under `metered`, and logs each figure when the epoch ends."""
 
-class Meter(Callback, ABC):
-    """A callback that measures the blocks that a module runs under `metered`."""
+    combine: Callable[[list[float]], float]
+
+    def __init__(self) -> None:
+        self.readings = defaultdict[str, list[float]](list)
 
     @abstractmethod
-    def measure(self, device: torch.device, figures: Figures) -> AbstractContextManager[None]:
-        """Measure the block, and add the results to `figures`."""
+    def measure(self, device: torch.device) -> AbstractContextManager[Figures]:
+        """Measure the block. Yields what it will find."""
+
+    def on_evaluation_start(self, trainer: Trainer) -> None:
+        self.readings.clear()
+
+    def on_evaluation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        everyones = defaultdict[str, list[float]](list)
+        for readings in gathered(trainer, self.readings):
+            for key, values in readings.items():
+                everyones[key] += values
+        log_combined(pl_module, everyones, self.combine)
+
+
+def meters_of(trainer: Trainer) -> list[Meter]:
+    """Return a Trainer's meters, with timers last: they must not count the others."""
+    meters = [one for one in trainer.callbacks if isinstance(one, Meter)]  # type: ignore[attr-defined]
+    return sorted(meters, key=lambda meter: isinstance(meter, RolloutTimer))
 
 
 @contextmanager
-def metered(trainer: Trainer) -> Iterator[Figures]:
-    """Run a block under the trainer's meters, the last one innermost. Yields what they will find."""
+def metered(trainer: Trainer, label: str = "") -> Iterator[Figures]:
+    """Run a block under the Trainer's meters. Yields what they will find, which they log under `label`."""
     figures: Figures = {}
     with ExitStack() as stack:
-        for callback in trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(callback, Meter):
-                stack.enter_context(callback.measure(trainer.strategy.root_device, figures))
+        found = {
+            meter: stack.enter_context(meter.measure(trainer.strategy.root_device)) for meter in meters_of(trainer)
+        }
         yield figures
+    for meter, readings in found.items():
+        figures |= readings
+        for name, value in readings.items():
+            meter.readings[key_of(trainer, label, name)].append(value)
 
 
-class Stopwatch(Meter):
-    """Finds `seconds` of wall-clock time, with CUDA synchronised at both ends."""
+class RolloutTimer(Meter):
+    """Logs `rollout_s`: the mean wall-clock time from a clip's context to its 8-bit frames, with the device in step.
+
+    The first clip of each size is also run once beforehand, untimed.
+    """
+
+    combine = staticmethod(fmean)
 
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+        super().__init__()
         self.clock = clock
 
     @contextmanager
-    def measure(self, device: torch.device, figures: Figures) -> Iterator[None]:
+    def measure(self, device: torch.device) -> Iterator[Figures]:
+        figures: Figures = {}
         started = self._now(device)
-        yield
-        figures["seconds"] = self._now(device) - started
+        yield figures
+        figures["rollout_s"] = self._now(device) - started
 
     def _now(self, device: torch.device) -> float:
         if device.type == "cuda":
             torch.cuda.synchronize(device)
+        elif device.type == "mps":
+            torch.mps.synchronize()
         return self.clock()
 
 
+class Stopwatch(RolloutTimer):
+    """`RolloutTimer`, with its figure named `seconds`."""
+
+    @contextmanager
+    def measure(self, device: torch.device) -> Iterator[Figures]:
+        with super().measure(device) as figures:
+            yield figures
+        figures["seconds"] = figures.pop("rollout_s")
+
+
 class PeakMemory(Meter):
-    """Finds `peak_vram_gib` on CUDA, and otherwise the process's `peak_ram_gib`, sampled by a thread."""
+    """Logs the peak memory of rollouts and of training steps.
+
+    That is `peak_vram_gib` on CUDA. Elsewhere it is the whole process's `peak_ram_gib`, sampled by a thread.
+    """
+
+    combine = staticmethod(np.max)
 
     def __init__(self) -> None:
-        self._process = psutil.Process()
+        super().__init__()
         self._peak_bytes = 0
+        self._stop: threading.Event | None = None
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._stop = threading.Event()
         threading.Thread(target=self._sample, args=[self._stop], daemon=True).start()
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._stop.set()
+        if self._stop:
+            self._stop.set()
+        self._stop = None  # it could not be pickled
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self.teardown(trainer, pl_module, "")
 
     @contextmanager
-    def measure(self, device: torch.device, figures: Figures) -> Iterator[None]:
+    def measure(self, device: torch.device) -> Iterator[Figures]:
+        figures: Figures = {}
+        self._reset(device)
+        yield figures
+        figures |= self._read(device, _set_aside_bytes(device))
+
+    def on_evaluation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.strategy.root_device.type == "cpu":  # so that a script finds the key on any machine
+            self.readings.update({key.replace("_ram_", "_vram_"): [0.0] for key in self.readings})
+        super().on_evaluation_end(trainer, pl_module)
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self._reset(trainer.strategy.root_device)
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
+        for name, value in self._read(trainer.strategy.root_device).items():
+            pl_module.log(f"train/{name}", value)
+
+    def _reset(self, device: torch.device) -> None:
+        self._peak_bytes = 0
         if device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(device)
-            yield
-            figures["peak_vram_gib"] = (torch.cuda.max_memory_allocated(device) + _set_aside_bytes(device)) / GIB
-        else:
-            self._peak_bytes = 0
-            yield
-            figures["peak_ram_gib"] = max(self._peak_bytes, self._process.memory_info().rss) / GIB
+
+    def _read(self, device: torch.device, uncounted_bytes: int = 0) -> Figures:
+        if device.type == "cuda":
+            return {"peak_vram_gib": (torch.cuda.max_memory_allocated(device) + uncounted_bytes) / GIB}
+        return {"peak_ram_gib": max(self._peak_bytes, _resident_bytes()) / GIB}
 
     def _sample(self, stop: threading.Event) -> None:
         while not stop.wait(RAM_SAMPLE_INTERVAL_S):
-            self._peak_bytes = max(self._peak_bytes, self._process.memory_info().rss)
+            resident_bytes = _resident_bytes()
+            self._peak_bytes = max(self._peak_bytes, resident_bytes)
+
+
+def _resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
 
 
 def _set_aside_bytes(device: torch.device) -> int:
     """Return what CUDA graphs keep for their activations, which torch does not count as allocated."""
-    if torch.cuda.get_allocator_backend() != "native":  # the others keep no record
+    if device.type != "cuda" or torch.cuda.get_allocator_backend() != "native":  # the others keep no record
         return 0
     pooled = (segment for segment in torch.cuda.memory_snapshot() if any(segment["segment_pool_id"]))
     return sum(

@@ -8,10 +8,10 @@ from genpd.core.progress import progress_bar
 
 
 class Progress(Callback):
-    """Counts batches against the data module's `remaining()`, on the first process."""
+    """Counts batches against the `remaining()` of the data module or the loader, on the first process."""
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        data = trainer.datamodule  # type: ignore[attr-defined]
+        data: Any = trainer.datamodule or trainer.test_dataloaders  # type: ignore[attr-defined]
         self.bar = progress_bar(data.label, data.remaining(), trainer.is_global_zero)
 
     def on_test_batch_end(self, *_: Any, **__: Any) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from genpd.jobs.request import Request
 
 DOTTED = re.compile(r"--([^=]+)\.([\w-]+)(?:=(.*))?", re.DOTALL)
-MODEL_HELP = "a YAML file, the import path of a class, a folder that train.py wrote, or one of: "
+MODEL_HELP = "a YAML file, the import path of a class, a folder that train.py wrote, a .ckpt file, or one of: "
 
 
 class Parser(argparse.ArgumentParser):
@@ -51,7 +51,7 @@ def parse(parser: Parser, argv: Sequence[str]) -> argparse.Namespace:
             value = argv.pop(0) if argv and not argv[0].startswith("--") else "true"
         options[match[1]][match[2].replace("-", "_")] = value
     arguments = parser.parse_args(plain)
-    if options and "model" not in arguments:
+    if options and not {"model", "detector"} & vars(arguments).keys():
         parser.error(f"{arguments.command} takes no --{next(iter(options))}.* option")
     arguments.options = dict(options)
     return arguments
@@ -113,6 +113,12 @@ def add_model(parser: argparse.ArgumentParser, default: list[str] | None, is_sin
     parser.add_argument("--model", metavar="M", default=default, required=not default, help=text, **many)
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    """Add `--device`."""
+    text = "where models run; mps is Apple's GPU (default: cuda if there is one, else cpu)"
+    parser.add_argument("--device", type=str.lower, choices=["cpu", "cuda", "mps"], help=text)
+
+
 def add_run_arguments(parser: argparse.ArgumentParser, is_single_size: bool = False) -> None:
     """Add the flags of every command that reads footage and writes a run folder."""
     add = parser.add_argument
@@ -122,7 +128,10 @@ def add_run_arguments(parser: argparse.ArgumentParser, is_single_size: bool = Fa
     add("--resolution", type=resolution, default=[], metavar="WxH", help="default: what suits the models", **many)
     add("--seed", type=whole_number(0), default=0, metavar="N", help="decides all sampling (default: 0)")
     add("--devices", type=whole_number(1), metavar="N", help="GPUs, or CPU processes, on each node (default: 1)")
+    add_device(parser)
     add("--wandb", action="store_true", help="also log to Weights & Biases")
+    add("--wandb-name", metavar="NAME", help="what to call the W&B runs; implies --wandb")
+    add("--wandb-tags", nargs="+", action=Gather, default=[], metavar="TAG", help="their tags; implies --wandb")
     add(
         "--out",
         type=lambda text: Path(text).expanduser(),
@@ -134,10 +143,12 @@ def add_run_arguments(parser: argparse.ArgumentParser, is_single_size: bool = Fa
 def request_from(arguments: argparse.Namespace) -> "Request":
     """Collect what `add_model` and `add_run_arguments` parsed."""
     from genpd.jobs.request import Request
+    from genpd.reporting.wandb_settings import WandbSettings
 
-    if arguments.wandb:
+    wandb = WandbSettings(arguments.wandb_name, tuple(arguments.wandb_tags), getattr(arguments, "wandb_model", False))
+    if is_logged := arguments.wandb or wandb != WandbSettings():
         from genpd.reporting.wandb_runs import require_login
 
         require_login()
-    flags = {name: getattr(arguments, name) for name in ("options", "out", "seed", "devices", "wandb")}
-    return Request(arguments.model, arguments.data, arguments.resolution, **flags)
+    flags = {name: getattr(arguments, name) for name in ("options", "out", "seed", "devices", "device")}
+    return Request(arguments.model, arguments.data, arguments.resolution, wandb=wandb if is_logged else None, **flags)

@@ -1,6 +1,7 @@
 """Score predictors on footage: error, speed and memory."""
 
 import argparse
+import re
 
 from genpd.cli.arguments import Gather, add_model, add_run_arguments, request_from, whole_number
 from genpd.core.presets import preset_names
@@ -18,12 +19,15 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="clips spread over the drives, or `all` (default: 32 with a diffusion model, else all)",
     )
-    metrics_help = f"default: {' '.join(DEFAULT_METRICS)}; also displacement, lpips, fvd"
+    metrics_help = (
+        f"default: {' '.join(DEFAULT_METRICS)}; also displacement, lpips, fvd, the import path of a torchmetrics class,"
+        " or a YAML file"
+    )
     add(
         "--metrics",
         nargs="+",
         action=Gather,
-        type=str.lower,
+        type=lambda name: name if {".", ":"} & set(name) else name.lower(),
         default=DEFAULT_METRICS,
         metavar="NAME",
         help=metrics_help,
@@ -42,9 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--sweep", type=_sweep, metavar="OPTION=A,B", help="score a model at several values of an option: steps=2,4,8")
     add("--save-rollouts", action="store_true", help="keep every clip's real and predicted frames as PNG files")
+    signals_help = "also score each model that uses signals with them, when measurements arrive this late"
+    add("--signals", type=_milliseconds, metavar="LATE_MS", help=signals_help)
+    detector_help = "count the road users erased in recordings, with yolo, detr or the import path of a class"
+    add("--detector", metavar="D", help=detector_help)
     parser.epilog = (
         "Dotted options: --model.weights PATH or --model.steps 4 go to every model that has them, and --wan_i2v.steps"
-        " 4 to one; --data.fps, --data.context, --data.horizon, --data.topic; --metrics.fvd_weights. See docs/."
+        " 4 to one; --data.fps, --data.context, --data.horizon, --data.topic, --data.split;"
+        " --metrics.fvd_weights; --detector.weights."
     )
 
 
@@ -52,12 +61,25 @@ def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
     from genpd.jobs.evaluate import Evaluation, Protocol
 
-    protocol = Protocol(arguments.clips, arguments.metrics, arguments.sweep, arguments.save_rollouts)
+    protocol = Protocol(
+        arguments.clips,
+        arguments.metrics,
+        arguments.sweep,
+        arguments.save_rollouts,
+        arguments.signals,
+        arguments.detector,
+    )
     return Evaluation(request_from(arguments), protocol).run()
 
 
 def _clips(text: str) -> int | str:
     return text if text == "all" else whole_number(1)(text)
+
+
+def _milliseconds(text: str) -> float:
+    if not re.fullmatch(r"\d{1,6}(\.\d*)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time in milliseconds, such as 40")
+    return float(text)
 
 
 def _sweep(text: str) -> tuple[str, list[str]]:

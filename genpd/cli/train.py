@@ -10,9 +10,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser, None, is_single=True)
     add_run_arguments(parser, is_single_size=True)
     parser.add_argument("--steps", type=whole_number(1), metavar="N", help="optimiser steps (default: the preset's)")
+    parser.add_argument("--wandb-model", action="store_true", help="upload the model to W&B; implies --wandb")
     parser.epilog = (
-        "Dotted options: --train.lr, --train.minutes, --train.batch_size, --train.lora_rank and the rest of "
-        "docs/fine-tuning.md; --model.weights; --data.fps."
+        "Dotted options: --train.lr, --train.minutes, --train.batch_size, --train.lora_rank and the others that "
+        "an unknown one lists; --model.weights; --data.fps."
     )
 
 

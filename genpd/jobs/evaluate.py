@@ -1,30 +1,36 @@
 """The benchmark: score models on clips, resume where a run stopped, and report."""
 
+import gc
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from genpd.callbacks.meters import PeakMemory, Stopwatch
+import torch
+
+from genpd.agents.detectors import describe_detector
+from genpd.callbacks import PeakMemory, RolloutMetrics, RolloutTimer
 from genpd.callbacks.progress import Progress
-from genpd.callbacks.scoring import Scoring
+from genpd.callbacks.scoring import Journal, WorstClips
 from genpd.core.errors import InputError
-from genpd.core.files import digest_of
-from genpd.core.options import instantiate
+from genpd.core.options import instantiate, plain_values
 from genpd.core.progress import say
-from genpd.datamodules.evaluation import ClipDataModule, ClipKey
-from genpd.datamodules.splits import leave_out_trained
-from genpd.datamodules.windows import check_window_size, cut_windows, require_windows, spread
-from genpd.jobs.launch import conclude, device_name, make_trainer, recorded_sources, shared_run
+from genpd.datamodules import DriveDataModule
+from genpd.datamodules.evaluation import ClipKey, PendingClips
+from genpd.datamodules.splits import chose_checkpoint
+from genpd.datamodules.windows import check_window_size, spread
+from genpd.jobs.launch import conclude, device_name, make_trainer, shared_run
 from genpd.jobs.request import Request, require_option
-from genpd.metrics.catalogue import MetricSettings, build_metrics
-from genpd.modules.evaluation import RolloutEvaluation
+from genpd.metrics.catalogue import MetricSettings, describe_metrics
+from genpd.modules import PredictorModule
+from genpd.modules.comparison import Comparison
 from genpd.registry import ModelSpec, find_model
 from genpd.reporting.benchmark import BASELINE, Benchmark
 from genpd.reporting.benchmark_page import print_summary, write_report
+from genpd.runs.identity import identify
 from genpd.runs.problems import ProblemLog, weights_of
 from genpd.runs.run_folder import RunFolder, default_folder
-from genpd.sources import find_footage
 
 SLOW_MODEL_CLIPS = 32
 SAMPLE_CLIPS = 2
@@ -39,12 +45,16 @@ class Protocol:
         metrics: Names of the measures. MAD is always taken.
         sweep: A model option and its values, each of which is scored as a model of its own.
         save_rollouts: Keep every clip's frames.
+        signals_late_ms: Also score each model that uses signals with them, when measurements arrive this late.
+        detector: Finds the road users in recordings.
     """
 
     clips: int | str | None
     metrics: Sequence[str]
     sweep: tuple[str, Sequence[str]] | None = None
     save_rollouts: bool = False
+    signals_late_ms: float | None = None
+    detector: str | None = None
 
 
 class Evaluation:
@@ -53,9 +63,15 @@ class Evaluation:
     def __init__(self, request: Request, protocol: Protocol) -> None:
         self.request = request
         self.protocol = protocol
-        chosen = _swept(request.find_models(["data", "metrics"]), protocol.sweep)
+        prefixes = ["data", "metrics", "detector"] if protocol.detector else ["data", "metrics"]
+        chosen = _swept(request.find_models(prefixes), protocol.sweep)
         self.models = {spec.name: spec for spec in (find_model(BASELINE), *chosen)}
-        predictors = {name: spec.build() for name, spec in self.models.items()}
+        modules = {name: self._module(name) for name in self.models}
+        predictors = {name: module.predictor for name, module in modules.items()}
+        #: For each row of the results, its model's name and its label in that model's module.
+        self.rows = {self._row(name, label): (name, label) for name in modules for label in modules[name].labels}
+        if protocol.signals_late_ms is not None and len(self.rows) == len(modules):
+            raise InputError("None of these models uses signals. Drop --signals, or add a model such as warpnet.")
         self.slow = [name for name, predictor in predictors.items() if predictor.slow]
         self.settings = settings = request.data_settings("synthetic")
         self.sizes = request.sizes_for(predictors.values())
@@ -73,98 +89,124 @@ class Evaluation:
         if all(spec.name in self.without_weights for spec in chosen):
             raise InputError("\n".join(f"{name}: {error}" for name, error in self.without_weights.items()))
 
-        footage = find_footage(request.sources, settings)
-        windows, too_short = cut_windows(footage.drives, settings)
-        trained_on = {identity for predictor in predictors.values() for identity in predictor.trained_on}
-        self.available, seen = leave_out_trained(windows, trained_on)
-        self.skipped = footage.skipped + too_short + seen
-        require_windows(self.available, self.skipped)
-        clips = protocol.clips or (SLOW_MODEL_CLIPS if self.slow else "all")
-        self.windows = spread(self.available, clips if isinstance(clips, int) else None)
-
-        self.trainer = make_trainer(request.devices, callbacks=[Progress(), PeakMemory(), Stopwatch()])
+        self.trained_on = {name: predictor.trained_on for name, predictor in predictors.items()}
+        self._choose_clips()
         self.metric_settings = instantiate(MetricSettings, request.section("metrics"), "--metrics")
-        names, device = dict.fromkeys(["mad", *protocol.metrics]), self.trainer.strategy.root_device
-        self.metrics = build_metrics(
-            names, self.metric_settings, device, self.sizes, settings.context + settings.horizon
-        )
-        if "fvd" in self.metrics and len(self.windows) < 2:
+        detector = (protocol.detector, request.section("detector"))
+        metrics = RolloutMetrics(protocol.metrics, *detector, **asdict(self.metric_settings))
+        callbacks = [Progress(), PeakMemory(), RolloutTimer(), metrics]
+        self.trainer = make_trainer(request.devices, request.device, callbacks=callbacks)
+        metrics.load(self.trainer.strategy.root_device, self.sizes, settings.context + settings.horizon)
+        if "fvd" in protocol.metrics and len(self.windows) < 2:
             raise InputError("FVD compares sets of clips, and there is only one. Use more footage, or drop the metric.")
+
+    def _module(self, name: str) -> PredictorModule:
+        return PredictorModule(self.models[name], signals_late_ms=self.protocol.signals_late_ms, seed=self.request.seed)
+
+    def _row(self, model: str, label: str) -> str:
+        return f"{model} + signals ({self.protocol.signals_late_ms:g} ms late)" if label else model
+
+    def _choose_clips(self) -> None:
+        clips = self.protocol.clips or (SLOW_MODEL_CLIPS if self.slow else "all")
+        data = DriveDataModule(
+            self.request.sources,
+            self.sizes[0],
+            clips=clips if isinstance(clips, int) else None,
+            signals=self.protocol.signals_late_ms is not None,
+            as_uint8=True,
+            **asdict(self.settings),
+        )
+        self.windows, self.available, self.skipped = data.choose_test(frozenset().union(*self.trained_on.values()))
+        self.dataset = data.dataset(self.windows)
 
     @cached_property
     def config(self) -> dict[str, Any]:
         """All that decides the results."""
-        return {
-            "models": {name: spec.describe() for name, spec in self.models.items()},
-            "sources": recorded_sources(self.request.sources),
-            "data": asdict(self.settings),
-            "resolutions": [str(size) for size in self.sizes],
-            "clips": len(self.windows),
-            "footage": digest_of([(window.drive.name, window.drive.identity, window.start) for window in self.windows]),
-            "metrics": sorted(self.metrics),
-            "metric_weights": asdict(self.metric_settings),
-            "save_rollouts": self.protocol.save_rollouts,
-            "seed": self.request.seed,
-            "device": device_name(self.trainer),
+        protocol, lateness = self.protocol, {"signals_late_ms": self.protocol.signals_late_ms}
+        models = {
+            row: self.models[name].describe() | (lateness if label else {}) for row, (name, label) in self.rows.items()
         }
+        options = plain_values(protocol) | self.request.resolved(
+            models=models,
+            data=self.settings,
+            resolutions=self.sizes,
+            clips=len(self.windows),
+            metrics=describe_metrics(["mad", *protocol.metrics]),
+            metric_weights=self.metric_settings,
+            detector=protocol.detector and describe_detector(protocol.detector, self.request.section("detector")),
+            device=device_name(self.trainer),
+        )
+        return identify(options, self.windows)
 
     def run(self) -> int:
         """Score what remains, write the results, and return the exit status."""
         path = self.request.out or default_folder("runs", "evaluate", self.config)
-        overview = {
+        overview: dict[str, Any] = {
             "clips": len(self.windows),
-            "clips_available": len(self.available),
+            "clips_available": self.available,
             "drives": len({window.drive for window in self.windows}),
             "rates": [f"{fps:g}" for fps in sorted({round(window.fps, 1) for window in self.windows})],
         }
+        is_first = self.trainer.is_global_zero
         with shared_run(self.trainer, path, "evaluate", self.config, self.skipped, **overview) as run:
-            try:
-                self._score(run)
-            finally:
-                if self.trainer.is_global_zero:
-                    run.update_card(weights=weights_of(run))
-                    benchmark = Benchmark.read(run)
-                    benchmark.write_tables(path)
-            if not self.trainer.is_global_zero:
-                return 0
-            return publish(benchmark, run, self.request.wandb)
+            with ExitStack() as stack:
+                log = None
+                if self.request.wandb and is_first:
+                    from genpd.reporting.wandb_runs import benchmark_runs
 
-    def _score(self, run: RunFolder) -> None:
+                    log = stack.enter_context(benchmark_runs(run, self.request.wandb))
+                try:
+                    self._score(run, [log] if log else [])
+                finally:
+                    if is_first:
+                        run.update_card(weights=weights_of(run))
+                        benchmark = Benchmark.read(run)
+                        benchmark.write_tables(path)
+                if not is_first:
+                    return 0
+                write_report(benchmark, path / "report.html")
+                print_summary(benchmark)
+                if log:
+                    log.summarise(benchmark)
+            return conclude(run, benchmark.problems)
+
+    def _score(self, run: RunFolder, callbacks: list[Any]) -> None:
         trainer, problems = self.trainer, ProblemLog(run)
         done = {ClipKey(*(row[name] for name in ClipKey._fields)) for row in run.records("clip")}
         if trainer.is_global_zero:
             if done:
                 say(f"Resuming {run.path}: {len(done)} rows are done.")
-            for name, error in self.without_weights.items():
-                problems.fail(name, "", error)
+            for row, (name, _) in self.rows.items():
+                if name in self.without_weights:
+                    problems.fail(row, "", self.without_weights[name])
+        validated = {name: chose_checkpoint(self.windows, record) for name, record in self.trained_on.items()}
+        journal = Journal(
+            run,
+            spread(self.windows, SAMPLE_CLIPS),
+            {row: validated[name] for row, (name, _) in self.rows.items()},
+            self.protocol.save_rollouts,
+            self.settings.stretch,
+        )
+        trainer.callbacks += [journal, WorstClips(run), *callbacks]  # type: ignore[attr-defined]
+        # Light models share one pass over the footage. A large one has the device to itself.
+        usable = [name for name in self.models if name not in self.without_weights]
+        self._run_pass([name for name in usable if name not in self.slow], done, problems)
+        for name in (name for name in usable if name in self.slow):
+            gc.collect()
+            torch.cuda.empty_cache()
+            self._run_pass([name], done, problems)
+        trainer.strategy.barrier()
+
+    def _run_pass(self, names: Sequence[str], done: set[ClipKey], problems: ProblemLog) -> None:
+        modules = {name: self._module(name) for name in names}
+        process = self.trainer.global_rank, self.trainer.world_size
+        rows = {row: (modules[name], label) for row, (name, label) in self.rows.items() if name in modules}
 
         def is_wanted(key: ClipKey) -> bool:
             return key not in done and not problems.has_failed(key.model, key.resolution)
 
-        samples, stretch = spread(self.windows, SAMPLE_CLIPS), self.settings.stretch
-        scoring = Scoring(run, self.metrics.values(), samples, self.protocol.save_rollouts, stretch)
-        trainer.callbacks.append(scoring)  # type: ignore[attr-defined]
-        # Light models share one pass over the footage. A large one has the device to itself.
-        usable = [name for name in self.models if name not in self.without_weights]
-        passes = [[name for name in usable if name not in self.slow], *([name] for name in usable if name in self.slow)]
-        for names in passes:
-            module = RolloutEvaluation(
-                self.models, problems, self.request.seed, -(-len(self.windows) // trainer.world_size)
-            )
-            data = ClipDataModule(self.windows, names, self.sizes, stretch, is_wanted, problems.skip)
-            trainer.test(module, datamodule=data, verbose=False)
-        trainer.strategy.barrier()
-
-
-def publish(benchmark: Benchmark, run: RunFolder, logs_to_wandb: bool) -> int:
-    """Write the page, print the table, log to W&B if asked, and return the exit status."""
-    write_report(benchmark, run.path / "report.html")
-    print_summary(benchmark)
-    if logs_to_wandb:
-        from genpd.reporting.wandb_runs import log_benchmark
-
-        log_benchmark(benchmark, run)
-    return conclude(run, benchmark.problems)
+        clips = PendingClips(self.dataset, list(rows), self.sizes, process, is_wanted, problems.skip)
+        self.trainer.test(Comparison(rows, problems, len(clips.windows)), clips, verbose=False)
 
 
 def _swept(specs: list[ModelSpec], sweep: tuple[str, Sequence[str]] | None) -> list[ModelSpec]:

@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from genpd.core.errors import InputError
-from genpd.core.options import instantiate
+from genpd.core.options import INCIDENTAL, instantiate, plain_values
 from genpd.core.presets import read_preset
 from genpd.core.size import Size
 from genpd.predictors import Predictor
 from genpd.registry import ModelSpec, find_model
+from genpd.reporting.wandb_settings import WandbSettings
 from genpd.sources import DataSettings
+from genpd.sources.discover import SYNTHETIC
 
 SLOW_SIZE, FAST_SIZE = Size(256, 160), Size(512, 320)
+RESOLVED = INCIDENTAL  # such a field counts by what it resolves to, so that two spellings are one run
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,24 @@ class Request:
         out: The run's folder; None for one named by the configuration.
         seed: Decides all sampling.
         devices: GPUs or CPU processes on each node.
-        wandb: Whether to log to W&B.
+        device: `cpu`, `cuda` or `mps`; by default CUDA where there is one.
+        wandb: How to log to W&B, if at all.
     """
 
-    models: Sequence[str]
-    sources: Sequence[str] = ("synthetic",)
-    sizes: Sequence[Size] = ()
-    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    out: Path | None = None
+    models: Sequence[str] = field(metadata=RESOLVED)
+    sources: Sequence[str] = (SYNTHETIC,)
+    sizes: Sequence[Size] = field(default=(), metadata=RESOLVED)
+    options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, metadata=RESOLVED)
+    out: Path | None = field(default=None, metadata=INCIDENTAL)
     seed: int = 0
-    devices: int | None = None
-    wandb: bool = False
+    devices: int | None = field(default=None, metadata=INCIDENTAL)
+    wandb: WandbSettings | None = field(default=None, metadata=INCIDENTAL)
+    device: str | None = field(default=None, metadata=RESOLVED)
+
+    def resolved(self, **objects: Any) -> dict[str, Any]:
+        """Return every field that decides a result, and the `objects` that the models and options resolved to."""
+        sources = [one if one == SYNTHETIC else str(Path(one).expanduser().resolve()) for one in self.sources]
+        return plain_values(self) | {"sources": sources} | plain_values(objects)
 
     def data_settings(self, preset: str, **defaults: Any) -> DataSettings:
         """Return the `--data.*` options over `defaults`, over a preset."""

@@ -4,32 +4,38 @@ import math
 import shutil
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import torch
+from lightning import Callback
+from lightning.pytorch.callbacks import LearningRateMonitor, ModelCheckpoint
 
-from genpd.callbacks.training import Checkpoints, TrainingLog
+from genpd.callbacks import PeakMemory, RolloutVideos
+from genpd.callbacks.training import Length, ModelFolder, TrainingJournal
 from genpd.core.errors import InputError, PredictionError
-from genpd.core.files import digest_of
 from genpd.core.options import instantiate
 from genpd.core.progress import say
 from genpd.core.size import Size
-from genpd.datamodules.splits import split
-from genpd.datamodules.training import TrainingDataModule
-from genpd.datamodules.windows import Window, check_window_size, cut_windows, require_windows, spread
-from genpd.jobs.launch import conclude, make_trainer, recorded_sources, shared_run
+from genpd.datamodules import DriveDataModule
+from genpd.datamodules.seen import Seen
+from genpd.datamodules.splits import unseen_scenes
+from genpd.datamodules.windows import spread
+from genpd.jobs.launch import conclude, make_trainer, shared_run
 from genpd.jobs.request import SLOW_SIZE, Request
-from genpd.modules.training import PredictorTraining
-from genpd.modules.training_state import TrainingState
+from genpd.modules import PredictorModule
+from genpd.modules.checkpoint_files import CHECKPOINT_FILE, FORMAT_1_FILE, CheckpointFiles, format_1_progress
 from genpd.predictors.recipe import Recipe
-from genpd.predictors.trainable import TrainablePredictor
+from genpd.registry import MODEL_FILE, find_model
 from genpd.reporting.training_page import report_training
+from genpd.runs.identity import identify
 from genpd.runs.problems import Problems
-from genpd.runs.run_folder import Record, RunFolder, default_folder
-from genpd.sources import find_footage
+from genpd.runs.run_folder import RUN_FILE, Record, RunFolder, default_folder
 
 LENGTH = ("steps", "minutes")  # may grow when a run is resumed
 SHARED_WITH_DATA = ("context", "horizon", "hop")
+LOSS_POINTS = 500  # about this many in a whole run
+GPU_LOADER_WORKERS = 4
 
 
 class Training:
@@ -38,123 +44,161 @@ class Training:
     def __init__(self, request: Request) -> None:
         self.request = request
         (self.spec,) = request.find_models(["data", "train"])
-        predictor = self.spec.build()
-        if not isinstance(predictor, TrainablePredictor):
-            raise InputError(f"{self.spec.name} has nothing to train. Try warpnet, mcvd or a video model.")
-        self.predictor = predictor
-
         options = {**self.spec.train, **request.section("train")}
         options |= {name: value for name, value in request.section("data").items() if name in SHARED_WITH_DATA}
         preset_size = options.pop("resolution", None)
+        self.recipe = recipe = instantiate(Recipe, options, "--train")
+        self.module = PredictorModule(self.spec, recipe=recipe, seed=request.seed)
+        self.module.prepare_training()
+        predictor = self.module.predictor
         default_size = Size.parse(str(preset_size)) if preset_size else predictor.native_size or SLOW_SIZE
         self.size = request.sizes[0] if request.sizes else default_size
-        self.recipe = predictor.recipe = recipe = instantiate(Recipe, options, "--train")
+        self.module.spec = replace(self.spec, train={**self.spec.train, "resolution": str(self.size)})
         self.settings = request.data_settings("synthetic_training", context=recipe.context, horizon=recipe.horizon)
-        check_window_size(self.size, self.settings)
+        if "first_scene" not in request.section("data") and "synthetic" in request.sources:
+            self.settings = unseen_scenes(self.settings, predictor.trained_on)
         predictor.check(self.size, recipe.context, recipe.horizon)
         predictor.check_weights()
 
+        self.interval = max(1, min(recipe.steps // LOSS_POINTS, recipe.validate_every))
         self.trainer = make_trainer(
             request.devices,
-            max_epochs=-1,
+            request.device,
+            plugins=[CheckpointFiles(self.module)],
+            max_steps=recipe.steps,
             accumulate_grad_batches=recipe.accumulate,
+            gradient_clip_val=recipe.clip_grad_norm,
             val_check_interval=recipe.validate_every * recipe.accumulate,
             check_val_every_n_epoch=None,
             num_sanity_val_steps=0,
+            log_every_n_steps=self.interval,
         )
-        self._split_footage()
+        self.data = self._make_data()
+        self.data.split = self.split = self.data.divide(predictor.trained_on)
+        self.data.reported.update(self.data.skipped)
+        self.clips = len(self.data.train_dataset)
 
-    def _split_footage(self) -> None:
-        recipe, settings = self.recipe, self.settings
-        footage = find_footage(self.request.sources, settings)
-        scored, too_short = cut_windows(footage.drives, replace(settings, hop=None))
-        self.skipped = footage.skipped + too_short
-        require_windows(scored, self.skipped)
-        candidates: dict[tuple, Window] = {}
-        for rate in recipe.rates:  # two rates may thin a drive alike
-            windows, _ = cut_windows(footage.drives, replace(settings, target_fps=rate, hop=recipe.hop))
-            candidates |= {(window.drive, window.fps, window.start): window for window in windows}
-        inherited = frozenset() if recipe.from_scratch else self.predictor.trained_on
-        training, validation, identities = split(list(candidates.values()), scored, inherited)
-        self.trained_on = inherited | identities
+    def _make_data(self) -> DriveDataModule:
+        recipe = self.recipe
         visits = recipe.steps * recipe.accumulate * recipe.batch_size * self.trainer.world_size
-        self.training = spread(training, min(math.ceil(visits / recipe.variants), recipe.max_clips))
-        self.validation = spread(validation, recipe.validation_clips)
+        return DriveDataModule(
+            self.request.sources,
+            self.size,
+            recipe.batch_size,
+            GPU_LOADER_WORKERS if self.trainer.strategy.root_device.type == "cuda" else 0,
+            train_clips=min(math.ceil(visits / recipe.variants), recipe.max_clips),
+            val_clips=recipe.validation_clips,
+            train_hop=recipe.hop,
+            train_rates=recipe.rates,
+            epoch_batches=(recipe.steps + 1) * recipe.accumulate,  # it never ends, so a longer run continues it
+            signals=False,
+            as_uint8=True,
+            **asdict(replace(self.settings, hop=None)),
+        )
 
-    @property
-    def config(self) -> dict[str, Any]:
-        """All that decides the results, but for how long training goes on."""
-        return {
-            "name": self.spec.name,
-            "model": self.spec.describe(),
-            "sources": recorded_sources(self.request.sources),
-            "data": asdict(self.settings),
-            "resolution": str(self.size),
-            "train": {name: value for name, value in asdict(self.recipe).items() if name not in LENGTH},
-            "footage": digest_of(sorted(self.trained_on)),
-            "seed": self.request.seed,
-        }
+    def _identify(self, clips: int) -> dict[str, Any]:
+        """Return all that decides the results but for their length, with the content of that many training clips."""
+        recipe = {name: value for name, value in asdict(self.recipe).items() if name not in LENGTH}
+        options = self.request.resolved(
+            name=self.spec.name, model=self.spec, data=self.settings, resolution=self.size, train=recipe
+        )
+        return identify(options, [*spread(self.split.training, clips), *self.split.validation])
 
     def run(self) -> int:
         """Train what remains, write the results, and return the exit status."""
         length = {name: getattr(self.recipe, name) for name in LENGTH}
-        path = self.request.out or default_folder("checkpoints", "train", self.config | length)
-        drives = list(dict.fromkeys(window.drive.name for window in self.validation))
-        overview = length | {"clips": len(self.training), "validation_drives": drives}
-        with shared_run(self.trainer, path, "train", self.config, self.skipped, **overview) as run:
-            state = TrainingState(path / "resume" / "state.safetensors")
-            self._fit(run, state)
-            if not self.trainer.is_global_zero:
-                return 0
-            shutil.rmtree(path / "resume" / "examples", ignore_errors=True)
-            if not report_training(run, state.best_step):
-                say(f"Training did not lower the error on unseen footage. Keep {self.spec.name}, or train longer.")
+        path = self.request.out or default_folder("checkpoints", "train", self._identify(self.clips) | length)
+        earlier = _earlier_run(path)
+        checkpoint = next((path / file for file in (CHECKPOINT_FILE, FORMAT_1_FILE) if (path / file).exists()), None)
+        is_finished = self._is_finished(earlier.get("reached"))
+        if earlier and (path / MODEL_FILE).exists() and not (checkpoint or is_finished):
+            raise InputError(
+                f"{path} holds trained weights, and has no resume/ to continue from. "
+                f"To train them further: --model {path} with another --out."
+            )
+        clips = earlier.get("identified_clips", self.clips)  # a longer run takes more, and is still the same run
+        drives = list(dict.fromkeys(window.drive.name for window in self.split.validation))
+        entries = length | {"clips": self.clips, "identified_clips": clips, "validation_drives": drives}
+        entries |= {name: earlier[name] for name in ("reached", "best") if name in earlier}
+        config = self._identify(clips)
+
+        def adopts(old: Record) -> bool:
+            return _is_part_of(old, config) and self._has_same_split(path)
+
+        with shared_run(self.trainer, path, "train", config, self.data.skipped, adopts, **entries) as run:
+            with ExitStack() as stack:
+                self._add_logger(run, config, stack)
+                if not is_finished:
+                    self._fit(run, checkpoint)
+                if not self.trainer.is_global_zero:
+                    return 0
+                shutil.rmtree(path / "resume" / "examples", ignore_errors=True)
+                if not report_training(run, run.read_card()["best"]["step"]):
+                    say(f"Training did not lower the error on unseen footage. Keep {self.spec.name}, or train longer.")
             print(f"Model: {path}")
             return conclude(run, Problems.read(run))
 
-    def _fit(self, run: RunFolder, state: TrainingState) -> None:
-        trainer, seed = self.trainer, self.request.seed
-        module = PredictorTraining(self.predictor, self.recipe, state, seed)
-        if module.progress == 1:
+    def _is_finished(self, reached: Record | None) -> bool:
+        limit_s = 60 * (self.recipe.minutes or math.inf)
+        return reached is not None and (reached["step"] >= self.recipe.steps or reached["seconds"] >= limit_s)
+
+    def _has_same_split(self, path: Path) -> bool:
+        """Whether a format 1 run, which split by other rules, trained on all that this one will and on no more."""
+        if not (path / MODEL_FILE).exists():
+            return True
+        seen = Seen(find_model(path).trained_on)
+        is_trained_on = [
+            [window.start < seen.first_unseen(window.drive) for window in windows] for windows in self.split[:2]
+        ]
+        return all(is_trained_on[0]) and not any(is_trained_on[1])
+
+    def _add_logger(self, run: RunFolder, config: Record, stack: ExitStack) -> None:
+        if not self.request.wandb:
             return
-        clips = digest_of([(window.drive.identity, window.fps, window.start) for window in self.training])
-        cache = run.path / "resume" / "examples" / clips
-        footage = (self.training, self.validation, self.size, self.settings.stretch)
-        data = TrainingDataModule(*footage, self.recipe, self.predictor, cache, seed, state.step)
-        with ExitStack() as stack:
-            if trainer.is_global_zero:
-                start = f"Resuming at step {state.step}" if state.step else f"Training {self.spec.name}"
-                say(f"{start}: {len(self.training)} clips at {self.size}, validated on {len(self.validation)} others.")
-                trainer.callbacks += self._recorders(run, stack)  # type: ignore[attr-defined]
-            if state.step == 0:
-                trainer.validate(module, datamodule=data, verbose=False)
-            try:
-                trainer.fit(module, datamodule=data)
-            except torch.OutOfMemoryError as error:
-                raise PredictionError(
-                    "Training ran out of memory. Lower --train.batch_size and raise --train.accumulate, "
-                    "set --train.gradient_checkpointing, or lower --resolution."
-                    + (" The examples are on the GPU too: unset --train.examples_on_gpu." * self.recipe.examples_on_gpu)
-                ) from error
+        callbacks: list[Callback] = [PeakMemory()]
+        if self.trainer.is_global_zero:
+            from genpd.reporting.wandb_runs import training_run
 
-    def _recorders(self, run: RunFolder, stack: ExitStack) -> list[Any]:
-        logger = None
-        if self.request.wandb:
-            from genpd.reporting.wandb_runs import wandb_run
+            self.trainer.logger = stack.enter_context(training_run(run, config, self.request.wandb))
+            callbacks += [LearningRateMonitor("step"), RolloutVideos(run.path / "wandb" / "rollouts")]
+        self.trainer.callbacks += callbacks  # type: ignore[attr-defined]
 
-            logger = stack.enter_context(wandb_run(run, f"train {self.spec.name}", self.config))
-            logger.define_metric("*", step_metric="step")
+    def _fit(self, run: RunFolder, checkpoint: Path | None) -> None:
+        trainer, module, length = self.trainer, self.module, Length(self.recipe.minutes)
+        self.data.cache, folder = run.path / "resume" / "examples", ModelFolder(run, length)
+        callbacks: list[Callback] = [length]
+        if trainer.is_global_zero:
+            validation = len(self.split.validation)
+            say(f"Training {self.spec.name}: {self.clips} clips at {self.size}, validated on {validation} others.")
+            callbacks += [TrainingJournal(run, self.interval), folder]
+        latest = run.path / CHECKPOINT_FILE
+        callbacks.append(ModelCheckpoint(latest.parent, latest.stem, enable_version_counter=False))
+        trainer.callbacks += callbacks  # type: ignore[attr-defined]
+        try:
+            if checkpoint != latest:  # format 1 did not weigh its best weights against the first
+                trainer.validate(module, datamodule=self.data, verbose=False)
+            trainer.fit(module, datamodule=self.data, ckpt_path=checkpoint)
+        except torch.OutOfMemoryError as error:
+            raise PredictionError(
+                "Training ran out of memory. Lower --train.batch_size and raise --train.accumulate, "
+                "set --train.gradient_checkpointing, or lower --resolution."
+                + (" The examples are on the GPU too: unset --train.examples_on_gpu." * self.recipe.examples_on_gpu)
+            ) from error
+        if trainer.is_global_zero:
+            folder.publish(trainer, module)
+            (run.path / FORMAT_1_FILE).unlink(missing_ok=True)
 
-        def log(record: Record) -> None:
-            run.append("step", record)
-            if logger:
-                logger.log(record)
 
-        def export() -> None:
-            self.predictor.save_trained(run.path)
-            # Further training starts from these weights, and must keep their form: in full, or this LoRA.
-            form = {"from_scratch": False, "lora_rank": self.recipe.lora_rank, "resolution": str(self.size)}
-            replace(self.spec, train={**self.spec.train, **form}).write_card(run.path, self.trained_on)
-            run.update_card(weights={self.spec.name: self.predictor.provenance})
+def _earlier_run(path: Path) -> Record:
+    """Return the card of the training run in a folder, if there is one, with the progress that format 1 kept apart."""
+    card = RunFolder(path).read_card() if (path / RUN_FILE).is_file() else {}
+    if card.get("command") != "train":
+        return {}
+    return format_1_progress(path / FORMAT_1_FILE) | card if (path / FORMAT_1_FILE).exists() else card
 
-        return [TrainingLog(log), Checkpoints(export)]
+
+def _is_part_of(old: Any, new: Any) -> bool:
+    """Whether today's options are those that format 1 recorded. Its two digests have no counterpart."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return old == new
+    return all(_is_part_of(value, new.get(key)) for key, value in old.items() if key not in ("footage", "fingerprint"))

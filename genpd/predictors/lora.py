@@ -7,15 +7,12 @@ from pathlib import Path
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners.lora import LoraLayer
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import nn
 
 from genpd.core.errors import InputError
-from genpd.core.files import replacing
 from genpd.predictors.recipe import Recipe
+from genpd.predictors.trained import ADAPTER_NAME, Saved, adapter_key, write_tensors
 
-ADAPTER_NAME = "default"
 SETTINGS_KEY = "lora_adapter_metadata"  # without it diffusers takes alpha to equal the rank
 NETWORK_KEY = "network_class"  # two models can have layers of the same names and shapes
 SETTINGS = ("r", "lora_alpha", "target_modules", "rank_pattern", "alpha_pattern", "use_rslora")
@@ -38,19 +35,23 @@ def add_adapter(network: nn.Module, recipe: Recipe, default_targets: Sequence[st
         raise InputError(f"A LoRA cannot be put on {', '.join(targets)}. {advice}") from error
 
 
-def save_adapter(network: nn.Module, path: Path, prefix: str) -> None:
-    """Write the adapter alone, with its rank and alpha. `prefix` is the network's name in its pipeline."""
+def adapter_metadata(network: nn.Module, prefix: str) -> dict[str, str]:
+    """Return the adapter's rank, alpha and layers. `prefix` is the network's name in its pipeline."""
     config = vars(network)["peft_config"][ADAPTER_NAME]
     settings = {f"{prefix}.{name}": getattr(config, name) for name in SETTINGS}
-    metadata = {"format": "pt", SETTINGS_KEY: json.dumps(settings, default=sorted), NETWORK_KEY: type(network).__name__}
-    weights = {key: weight.detach().cpu().contiguous() for key, weight in _adapter_weights(network, prefix).items()}
-    with replacing(path) as scratch:
-        save_file(weights, scratch, metadata)
+    return {"format": "pt", SETTINGS_KEY: json.dumps(settings, default=sorted), NETWORK_KEY: type(network).__name__}
 
 
-def load_adapter(network: nn.Module, path: Path, prefix: str, trainable: bool) -> None:
+def save_adapter(network: nn.Module, path: Path, prefix: str) -> None:
+    """Write the adapter alone, with its metadata."""
+    write_tensors(path, _adapter_weights(network, prefix), adapter_metadata(network, prefix))
+
+
+def load_adapter(network: nn.Module, adapter: Saved, prefix: str, trainable: bool) -> None:
     """Apply a saved adapter: kept apart to be trained further if `trainable`, else merged into the weights."""
-    saved, metadata = _read(path)
+    saved, metadata, path = adapter
+    if SETTINGS_KEY not in metadata:
+        raise InputError(f"{path} does not record a LoRA's rank and alpha. Name a folder that train.py wrote.")
     name = type(network).__name__
     if metadata.get(NETWORK_KEY, name) != name:
         raise _foreign(path, f"{metadata[NETWORK_KEY]}, not {name}")
@@ -69,7 +70,7 @@ def load_adapter(network: nn.Module, path: Path, prefix: str, trainable: bool) -
         _merge(network)
 
 
-def _foreign(path: Path, evidence: str) -> InputError:
+def _foreign(path: object, evidence: str) -> InputError:
     return InputError(f"{path} is an adapter for another model ({evidence}). Use the model that it was trained on.")
 
 
@@ -81,22 +82,7 @@ def _inject(network: nn.Module, config: LoraConfig) -> None:
 
 def _adapter_weights(network: nn.Module, prefix: str) -> dict[str, nn.Parameter]:
     """Return the adapter's parameters under the names that they have in a file."""
-    return {
-        f"{prefix}.{name.replace(f'.{ADAPTER_NAME}.', '.')}": weight
-        for name, weight in network.named_parameters()
-        if ".lora_" in name
-    }
-
-
-def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    try:
-        with safe_open(path, "pt") as file:
-            weights, metadata = {key: file.get_tensor(key) for key in file.offset_keys()}, file.metadata() or {}
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} is missing or damaged ({error}). Name a folder that train.py wrote.") from error
-    if SETTINGS_KEY not in metadata:
-        raise InputError(f"{path} does not record a LoRA's rank and alpha. Name a folder that train.py wrote.")
-    return weights, metadata
+    return {adapter_key(name, prefix): weight for name, weight in network.named_parameters() if ".lora_" in name}
 
 
 @torch.no_grad()

@@ -5,12 +5,14 @@ from typing import Any
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
+STEP = "trainer/global_step"
+
 
 def build_dashboard(entity: str, project: str) -> Any:
     """Return the workspace, unsaved."""
 
     def bars(*metrics: str) -> list[Any]:
-        return [panels.BarPlot(title=metric, metrics=[panels.SummaryMetric(metric)]) for metric in metrics]
+        return [panels.BarPlot(title=metric, metrics=[metric]) for metric in metrics]
 
     def curve(title: str, x: str, *y: str) -> Any:
         return panels.LinePlot(title=title, x=x, y=list(y))
@@ -27,6 +29,7 @@ def build_dashboard(entity: str, project: str) -> Any:
             curve("Error at each step", "horizon/step", "horizon/mad"),
             curve("Error on screen, compute charged", "delay/delay_ms", "delay/mad_on_screen"),
             *bars("mad", "ssim", "sharpness", "rollout_s", "peak_vram_gib"),
+            curve("Error of each clip, as it is scored", "clip/number", "clip/mad"),
             table("summary"),
         ],
         "Rollouts": [panels.MediaBrowser(media_keys=["rollouts"]), panels.MediaBrowser(media_keys=["strips"])],
@@ -39,7 +42,13 @@ def build_dashboard(entity: str, project: str) -> Any:
             table("events"),
             panels.MediaBrowser(media_keys=["side_by_side"]),
         ],
-        "Training": [curve("Loss", "step", "loss"), curve("Validation MAD", "step", "val_mad", "stale_mad")],
+        "Training": [
+            curve("Loss", STEP, "train/loss"),
+            curve("Validation MAD", STEP, "val/mad", "val/stale_mad"),
+            curve("Learning rate", STEP, "train/lr"),
+            curve("Memory", STEP, "train/peak_vram_gib", "train/peak_ram_gib"),
+            panels.MediaBrowser(media_keys=["val/rollouts"]),
+        ],
     }
     return workspaces.Workspace(
         entity=entity,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from genpd.callbacks.meters import Stopwatch
+from genpd.callbacks import RolloutTimer
 from genpd.core.presets import read_preset
 from tests import models
 from tests.footage import distance, moving_frames, read_csv, save_frames, save_video
@@ -52,7 +52,7 @@ def test_only_the_predictor_is_timed_and_not_its_first_call(genpd, drives, monke
     calls = []
     rollout = models.Linear.rollout
     monkeypatch.setattr(models.Linear, "rollout", lambda *args: calls.append(2 if calls else 100) or rollout(*args))
-    monkeypatch.setattr("genpd.jobs.evaluate.Stopwatch", lambda: Stopwatch(clock=lambda: sum(calls)))
+    monkeypatch.setattr("genpd.jobs.evaluate.RolloutTimer", lambda: RolloutTimer(clock=lambda: sum(calls)))
     genpd("evaluate", "--model", "tests.models.Linear", *drives, "--out", "out")
     row = read_csv(Path("out/summary.csv"))[1]
     assert (len(calls), row["rollout_s"], row["sec_per_frame"], row["real_time"]) == (6, "2", "0.25", "False")

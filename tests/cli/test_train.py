@@ -6,11 +6,17 @@ import torch
 from safetensors.torch import load_file
 
 from genpd import InputError, load_predictor
-from genpd.modules.training_state import TrainingState
 from tests.cli.test_runs import in_subprocess, on_two_slurm_nodes
 from tests.footage import moving_frames, read_csv, save_video
 
 FILTER = ["train", "--model", "tests.models.Filter", "--train.lr", "0.01", "--train.validate_every", "4"]
+
+
+def latest(folder):
+    """Return the weights and the optimiser's moments from which a run would resume."""
+    checkpoint = torch.load(Path(folder, "resume/last.ckpt"), weights_only=True)
+    weights = [checkpoint[key] for key in ("state_dict", "current_model_state") if key in checkpoint]
+    return [*weights, checkpoint["optimizer_states"][0]["state"]]
 
 
 def test_a_trained_folder_is_a_model_that_is_scored_on_unseen_drives_only(genpd, drives):
@@ -37,8 +43,7 @@ def test_a_resumed_run_equals_an_unbroken_one(genpd, drives, monkeypatch, option
         patch.setenv("INTERRUPT_AT_CALL", "11")
         assert genpd(*command, "--out", "out").status == 130
     assert "Resuming at step" in genpd(*command, "--out", "out").err
-    first, second = (load_file(f"{out}/resume/state.safetensors") for out in ("unbroken", "out"))
-    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    torch.testing.assert_close(latest("out"), latest("unbroken"), rtol=0, atol=0)
     assert read_csv(Path("out/steps.csv")) == read_csv(Path("unbroken/steps.csv"))
 
 
@@ -72,7 +77,7 @@ def test_clips_encoded_by_several_processes_train_the_same_weights(genpd, monkey
     command += " --train.variants 2 --train.batch_size 4 --steps 3 --train.validation_clips 1"
     monkeypatch.setattr("genpd.datamodules.examples.CLIPS_PER_TASK", 2)
     for processes in (1, 2):
-        monkeypatch.setattr("genpd.datamodules.training.forkable_processes", lambda processes=processes: processes)
+        monkeypatch.setattr("genpd.datamodules.examples.forkable_processes", lambda processes=processes: processes)
         assert "6 clips" in genpd(*command.split(), "--out", f"by_{processes}").err
     first, second = (load_file(f"by_{processes}/weights.safetensors") for processes in (1, 2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
@@ -83,27 +88,11 @@ def test_a_mistake_in_an_encoding_process_is_a_plain_message(genpd, monkeypatch)
         raise InputError("This clip is unusable.")
 
     monkeypatch.setattr("genpd.predictors.motion.warpnet.WarpNet.encode", refuse)
-    monkeypatch.setattr("genpd.datamodules.training.forkable_processes", lambda: 2)
+    monkeypatch.setattr("genpd.datamodules.examples.forkable_processes", lambda: 2)
     result = genpd(
         "train", "--model", "warpnet", "--data.first_scene", 9000, "--steps", 5, "--train.validation_clips", 1
     )
     assert (result.status, "unusable" in result.err, "Traceback" in result.err) == (2, True, False)
-
-
-def test_a_resumed_optimiser_steps_a_channels_last_weight_as_before(tmp_path):
-    def stepper(state, weight):
-        state.attach({"weight": weight}, keeps_average=False)
-        state.attach_optimizer(optimizer := torch.optim.AdamW([weight], fused=True))
-        return lambda gradient: (setattr(weight, "grad", gradient), optimizer.step())
-
-    gradients = [torch.randn(4, 3, 3, 3).to(memory_format=torch.channels_last) for _ in range(2)]
-    unbroken, resumed = (torch.nn.Parameter(torch.zeros_like(gradients[0])) for _ in range(2))
-    advance = stepper(state := TrainingState(tmp_path / "state"), unbroken)
-    advance(gradients[0])
-    state.save()
-    advance(gradients[1])
-    stepper(TrainingState(tmp_path / "state"), resumed)(gradients[1])
-    assert torch.equal(resumed, unbroken)
 
 
 def test_warpnet_fine_tunes_on_a_lone_video_and_remembers_all_that_it_saw(genpd, tmp_path):
@@ -112,7 +101,7 @@ def test_warpnet_fine_tunes_on_a_lone_video_and_remembers_all_that_it_saw(genpd,
     assert genpd("train", "--model", "warpnet", "--data", video, "--steps", 2, *small, "--out", "out").status == 0
     shipped, tuned = load_predictor("warpnet"), load_predictor("out")
     assert tuned.trained_on > shipped.trained_on
-    assert json.loads(Path("out/model.json").read_text())["format_version"] == 1
+    assert json.loads(Path("out/model.json").read_text())["format_version"] == 2
     assert any(not torch.equal(*pair) for pair in zip(shipped.parameters(), tuned.parameters(), strict=True))
 
 

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genpd.core.size import Size
-from genpd.datamodules.evaluation import share_of
-from genpd.datamodules.windows import WindowReader, cut_windows, spread
+from genpd.datamodules.windows import WindowReader, cut_windows, share_of, spread
 from genpd.sources import DataSettings, Drive
 
 
@@ -100,4 +99,3 @@ def test_the_reader_decodes_each_frame_once_for_all_sizes_and_overlaps():
     assert drive.decoded == list(range(21))
     assert [frame[0, 0, 0] for frame in small.past] == list(range(4, 13))
     assert [frame[0, 0, 0] for frame in large.future] == list(range(13, 21))
-    assert [frame.pixels[0, 0, 0] for frame in small.history(0).frames] == list(range(4, 13))

@@ -9,6 +9,7 @@ from torch import nn
 from genpd.core.errors import InputError
 from genpd.predictors.lora import add_adapter, load_adapter, save_adapter
 from genpd.predictors.recipe import Recipe
+from genpd.predictors.trained import Saved
 
 RECIPE = Recipe(lora_rank=2, lora_alpha=6)
 TARGETS = ("conv", "linear")
@@ -68,14 +69,14 @@ def test_the_file_holds_only_the_adapter_with_rank_and_alpha(trained):
 
 def test_a_trainable_reload_is_exact(trained, image):
     network = Network()
-    load_adapter(network, trained[1], "unet", trainable=True)
+    load_adapter(network, Saved.read(trained[1]), "unet", trainable=True)
     assert torch.equal(network(image), trained[0](image))
     assert sum(weight.requires_grad for weight in network.parameters()) == 6
 
 
 def test_a_merged_reload_leaves_plain_layers(trained, image):
     network = Network()
-    load_adapter(network, trained[1], "unet", trainable=False)
+    load_adapter(network, Saved.read(trained[1]), "unet", trainable=False)
     torch.testing.assert_close(network(image), trained[0](image))
     assert not torch.allclose(network(image), Network()(image), atol=0.01)
     assert network.state_dict().keys() == Network().state_dict().keys()
@@ -93,7 +94,7 @@ def test_a_merged_reload_leaves_plain_layers(trained, image):
 )
 def test_an_adapter_for_another_model_is_refused(trained, build, prefix):
     with pytest.raises(InputError, match="another model"):
-        load_adapter(build(), trained[1], prefix, trainable=False)
+        load_adapter(build(), Saved.read(trained[1]), prefix, trainable=False)
 
 
 def test_missing_damaged_and_unlabelled_files_are_refused(tmp_path):
@@ -101,7 +102,7 @@ def test_missing_damaged_and_unlabelled_files_are_refused(tmp_path):
     save_file({"unet.conv.lora_A.weight": torch.zeros(1)}, tmp_path / "unlabelled")
     for name in ("missing", "damaged", "unlabelled"):
         with pytest.raises(InputError, match=rf"{name}.*train\.py"):
-            load_adapter(Network(), tmp_path / name, "unet", trainable=False)
+            load_adapter(Network(), Saved.read(tmp_path / name), "unet", trainable=False)
 
 
 @pytest.mark.parametrize(("chosen", "default"), [(None, ()), (["linear", "typo"], TARGETS), (["blocks"], TARGETS)])

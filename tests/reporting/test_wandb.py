@@ -56,7 +56,7 @@ def test_each_model_gets_a_run_in_one_group_with_all_that_the_dashboard_shows(ge
     for panel in sections["Benchmark"] + sections["Rollouts"] + sections["Training"]:
         wanted = [getattr(panel, name, None) for name in ("x", "y", "metrics", "media_keys", "table_name")]
         items = [item for value in wanted if value for item in (value if isinstance(value, list) else [value])]
-        assert {getattr(item, "name", item) for item in items} - {"peak_vram_gib"} <= logged
+        assert {getattr(item, "name", item) for item in items} - {"peak_vram_gib", "train/peak_vram_gib"} <= logged
 
 
 def test_nothing_is_logged_unasked(genpd):
