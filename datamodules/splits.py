@@ -107,7 +107,7 @@ def split(
         return Split(kept, validation, record_of(kept, validation))
     raise InputError(
         "Training needs a drive outside `val` and `test` folders, and one that these weights have not seen, "
-        "to validate on. Add footage, or choose other built-in scenes with --data.first_scene."
+        "to validate on. Add footage, or choose other built-in scenes with `data.first_scene`."
     )
 
 

@@ -28,9 +28,9 @@ class NetworkDetector(Detector):
     def __init__(
         self, side: int = 640, min_score: float = 0.5, tracker: Literal["prompt", "bytetrack"] = "prompt"
     ) -> None:
-        require_between("--detector.side", side, MIN_INPUT_SIDE, MAX_INPUT_SIDE)
+        require_between("`detector.side`", side, MIN_INPUT_SIDE, MAX_INPUT_SIDE)
         if not 0 < min_score < 1:
-            raise InputError(f"--detector.min_score must be between 0 and 1, not {min_score}.")
+            raise InputError(f"`detector.min_score` must be between 0 and 1, not {min_score}.")
         self.side = side
         self.min_score = min_score
         self.tracker = tracker

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def options_of(owner: str) -> Iterator[None]:
-    """Make advice about `--model.*` name the options of `owner` instead."""
+    """On the command line, make advice about a model's options name those of `owner` instead."""
     try:
         yield
     except InputError as error:

@@ -23,7 +23,7 @@ MAX_OBJECTS = 100
 MIN_STRIDE = 32
 ADVICE = (
     "Download a segmentation model such as yolo11n-seg.pt from https://docs.ultralytics.com/tasks/segment "
-    "and give it as --detector.weights FILE, or use --detector detr."
+    "and give it as `detector.weights`, or use the detector detr."
 )
 
 

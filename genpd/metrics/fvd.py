@@ -15,7 +15,7 @@ from genpd.metrics.clip import ClipMetric, Frames
 
 SIDE = 224
 FEATURES = 400  # Kinetics classes
-WHERE_FROM = "Download StyleGAN-V's i3d_torchscript.pt and give it with --metrics.fvd_weights."
+WHERE_FROM = "Download StyleGAN-V's i3d_torchscript.pt and give it with `metrics.fvd_weights`."
 
 
 class VideoFeatures(ClipMetric):

@@ -37,7 +37,7 @@ class Lpips(StepMean):
         except (OSError, KeyError, RuntimeError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
             raise InputError(
                 f"LPIPS cannot get AlexNet's weights from {weights or 'torchvision'} ({type(error).__name__}). "
-                f"Download {AlexNet_Weights.IMAGENET1K_V1.url} and give it with --metrics.lpips_weights."
+                f"Download {AlexNet_Weights.IMAGENET1K_V1.url} and give it with `metrics.lpips_weights`."
             ) from error
         self.to(device).eval()
 

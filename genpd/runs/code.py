@@ -13,6 +13,7 @@ from pathlib import Path
 
 import genpd
 from genpd.core.digests import file_digest
+from genpd.core.errors import InputError
 from genpd.core.files import digest_of
 from genpd.core.options import import_class
 
@@ -55,7 +56,9 @@ def users_code(class_path: str) -> dict[str, str]:
     if package == "genpd":
         return {}
     digests: dict[str, str] = {}
-    pending, visited = [named, import_class(class_path).__module__], set()
+    pending, visited = [named], set()
+    with suppress(InputError):  # a class inside a function has no import path, and its module is among these
+        pending.append(import_class(class_path).__module__)
     while pending:
         name = pending.pop()
         top = name.partition(".")[0]
@@ -84,6 +87,8 @@ def users_code(class_path: str) -> dict[str, str]:
 
 def _find(name: str) -> ModuleSpec | None:
     """Find a module without running its packages, as `find_spec` would."""
+    if name == "__main__":
+        return ModuleSpec(name, None, origin=getattr(sys.modules[name], "__file__", None))
     parent = name.rpartition(".")[0]
     with suppress(ImportError, ValueError, KeyError):
         if not parent:

@@ -111,7 +111,8 @@ def _named_contents(name: str, value: Any, takes_folders: bool = False) -> Itera
     if isinstance(value, dict):
         if isinstance(value.get("class_path"), str):
             yield from users_code(value["class_path"]).items()
-            yield from _hub_contents(import_class(value["class_path"]), value.get("init_args") or {})
+            with suppress(InputError):  # a class inside a function has no import path
+                yield from _hub_contents(import_class(value["class_path"]), value.get("init_args") or {})
         for key, inner in value.items():
             yield from _named_contents(key, inner, takes_folders)
     elif isinstance(value, list):

@@ -72,7 +72,7 @@ def test_frechet_distance_equals_the_textbook_formula():
 def test_missing_or_foreign_weights_are_an_error(name, tmp_path):
     torch.save({"other": torch.zeros(1)}, tmp_path / "other.pth")
     for file in ("missing.pth", "other.pth"):
-        with pytest.raises(InputError, match=f"--metrics.{name}_weights"):
+        with pytest.raises(InputError, match=f"`{name}_weights`"):
             metric(name, **{f"{name}_weights": tmp_path / file})
 
 

@@ -43,11 +43,11 @@ def find_checkpoint(weights: str) -> Path:
     path = Path(weights).expanduser()
     if path.is_dir():
         if (path / ARCHITECTURE_FILE).exists():
-            raise InputError(f"{path} was written by train.py. Open it with --model {path}, without --model.weights.")
+            raise InputError(f"{path} was written by train.py. Give it as the model itself, not as `model.weights`.")
         found = sorted(file.name for file in path.glob("*.pt"))
         if len(found) != 1:
             listing = ", ".join(found[:5]) or "no .pt file"
-            raise InputError(f"{path} holds {listing}. Set --model.weights to one checkpoint_<step>.pt file.")
+            raise InputError(f"{path} holds {listing}. Set `model.weights` to one checkpoint_<step>.pt file.")
         path /= found[0]
     if not path.is_file():
         raise InputError(f"{path} does not exist. Download an MCVD checkpoint by hand from {DOWNLOAD_URL}.")

@@ -70,7 +70,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
             samplers = ", ".join(get_args(SamplerName))
             raise InputError(f"MCVD takes 1 to {LABELS} steps of one of {samplers}, not {steps} of {sampler}.")
         if final_denoise and sampler not in AUTHORS_SAMPLERS:
-            raise InputError(f"final_denoise belongs to ddpm and ddim, not {sampler}. Set --model.sampler ddpm.")
+            raise InputError(f"final_denoise belongs to ddpm and ddim, not {sampler}. Set `model.sampler` to ddpm.")
         if not (0 <= mask_past < 1 and 0 < mask_future <= 1):
             raise InputError(
                 f"With mask_past {mask_past} and mask_future {mask_future}, MCVD would not learn to predict. "
@@ -144,13 +144,13 @@ class Mcvd(GridPredictor, TrainablePredictor):
             find_checkpoint(self.weights)
         elif self.needs_base_weights and (self.trained_folder or not recipe or recipe.lora_rank):
             raise InputError(
-                f"MCVD has no weights. Download a checkpoint and its {CONFIG_FILE} from {DOWNLOAD_URL} and add "
-                "--model.weights PATH. Or train your own, with `python train.py --model mcvd` "
-                "(mcvd_small on a CPU), and give its folder as --model."
+                f"MCVD has no weights. Download a checkpoint and its {CONFIG_FILE} from {DOWNLOAD_URL} and give it as "
+                "`model.weights`. Or train your own, with `python train.py --model mcvd` "
+                "(mcvd_small on a CPU), and give its folder as the model."
             )
         horizon = architecture.block_frames + architecture.future_frames
         if recipe and recipe.horizon < horizon:
-            raise InputError(f"This MCVD trains on {horizon} frames after the context. Set --train.horizon {horizon}.")
+            raise InputError(f"This MCVD trains on {horizon} future frames. Set `train.horizon` to {horizon}.")
 
     def load_weights(self) -> None:
         with torch.device("meta"):  # drawing weights only to replace them takes seconds
@@ -175,7 +175,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
         millions = sum(parameter.numel() for parameter in self.unet.parameters()) / 1e6
         message = f"Training MCVD from scratch: {millions:.1f} million random weights."
         if not self.weights and not self.shape_options:
-            message += " To fine-tune instead, add --model.weights PATH; on a CPU, use --model mcvd_small."
+            message += " To fine-tune instead, give a checkpoint as weights; on a CPU, use mcvd_small."
         logger.warning(message)
 
     def save_trained(self, folder: Path) -> None:

@@ -105,7 +105,7 @@ class Checkpoint:
             reason = " ".join(str(error).split())[:200]
             raise InputError(
                 f"The {name} of {origin} does not load as a {reader.__name__} ({reason}). "
-                "Check that --model.weights is complete and is for this model."
+                "Check that `model.weights` is complete and is for this model."
             ) from error
         return model.eval().requires_grad_(False)
 
@@ -129,7 +129,7 @@ class Checkpoint:
         part, single_file = self.parts[name], self.weights.single_file
         if single_file and part.in_single_file:
             if single_file not in self.weights.sizes:
-                raise InputError(f"{self.weights.name} has no file {single_file}. Check --model.weights.")
+                raise InputError(f"{self.weights.name} has no file {single_file}. Check `model.weights`.")
             return self.weights, [single_file]
         files = [file for file in self._files_in(name) if WEIGHTS_NAME.fullmatch(file.rpartition("/")[2])]
         if not files:

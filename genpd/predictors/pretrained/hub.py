@@ -15,7 +15,7 @@ T = TypeVar("T")
 PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 WAITS_S = (1, 2, 4, 8)
 MAX_WAIT_S = 60
-LOCAL_ADVICE = "or give a local copy with --model.weights FOLDER"
+LOCAL_ADVICE = "or give a local copy as `model.weights`"
 
 
 def ask_hub(name: str, request: Callable[[], T]) -> T:
@@ -52,7 +52,7 @@ def _advice(name: str, error: Exception) -> str:
             "or set HF_TOKEN."
         )
     if isinstance(error, errors.RevisionNotFoundError):
-        return f"{name} has no such revision. Check --model.revision."
+        return f"{name} has no such revision. Check `model.revision`."
     if isinstance(error, errors.RepositoryNotFoundError):
         return (
             f"{name} is no folder here, and is not on the hub, or is private. "

@@ -107,7 +107,7 @@ class Source:
         # Asking by branch makes the cache remember the branch's commit, which is what offline use looks up.
         request = partial(hub.snapshot_download, self.name, revision=self.branch, allow_patterns=wanted)
         if Path(str(ask_hub(self.name, request))).name != self.revision:
-            raise InputError(f"{self.name} changed during the download. Run again, or pin --model.revision.")
+            raise InputError(f"{self.name} changed during the download. Run again, or pin `model.revision`.")
 
 
 def is_local(name: str) -> bool:

@@ -15,7 +15,7 @@ from genpd.predictors.pretrained.memory import memory_advice
 from genpd.predictors.video.resident import MEMORY_ADVICE, ResidentModel, require_range
 
 MAX_STEPS = 1000
-TRAINING_ADVICE = "Use a smaller --resolution or --train.batch_size, or --train.gradient_checkpointing true."
+TRAINING_ADVICE = "Use a smaller resolution or `train.batch_size`, or set `train.gradient_checkpointing`."
 
 #: What a denoiser is told besides the noisy latents. Every tensor has a batch dimension.
 Condition = dict[str, Tensor]
@@ -82,7 +82,7 @@ class VideoDiffusion(GridPredictor, ResidentModel):
         if self.recipe and self.recipe.horizon % self.frames_per_latent:
             raise InputError(  # padding would teach the model that scenes freeze
                 f"{type(self).__name__} trains on a multiple of {self.frames_per_latent} future frames, not "
-                f"{self.recipe.horizon}. Set --train.horizon {self._future_count(self.recipe.horizon)}."
+                f"{self.recipe.horizon}. Set `train.horizon` to {self._future_count(self.recipe.horizon)}."
             )
         super().check_weights()
 

@@ -23,7 +23,7 @@ from genpd.predictors.video.prompt import DASHCAM_PROMPT
 from genpd.predictors.video.resident import require_range
 from genpd.predictors.video.stock_parts import read_layout
 
-MEMORY_ADVICE = "Use a smaller --resolution or --model.offload true, or free the device."
+MEMORY_ADVICE = "Use a smaller resolution, set `model.offload`, or free the device."
 REQUIRED = ("image", "num_frames", "generator", "output_type")
 RESERVED = (*REQUIRED, "height", "width", "latents", "return_dict")
 LENGTHS_TRIED = 3

@@ -60,7 +60,7 @@ class PromptedDiffusion(VideoDiffusion):
     def check_weights(self) -> None:
         require_range(0, block_cache=self.block_cache)
         if self.block_cache and (self.compiles or self.recipe):
-            raise InputError("--model.block_cache works neither with --model.compile nor in training. Drop it.")
+            raise InputError("`model.block_cache` works neither with `model.compile` nor in training. Drop it.")
         super().check_weights()
 
     def read(self, checkpoint: Checkpoint) -> dict[str, Any]:

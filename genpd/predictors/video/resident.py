@@ -15,7 +15,7 @@ from genpd.predictors.pretrained.source import is_local, open_source, weights_op
 from genpd.predictors.trainable import TrainablePredictor
 from genpd.predictors.video.graphs import Graphs
 
-MEMORY_ADVICE = "Use a smaller --resolution, --model.offload true or --model.quantize float8, or free the device."
+MEMORY_ADVICE = "Use a smaller resolution, set `model.offload` or `model.quantize`, or free the device."
 
 
 class ResidentModel(TrainablePredictor):
@@ -92,7 +92,7 @@ class ResidentModel(TrainablePredictor):
         if self.recipe and (self.compiles or self.offload or self.quantize or self.recipe.from_scratch):
             raise InputError(
                 "A video model trains from its released weights, whole and on the device. "
-                "Drop --model.compile, --model.offload, --model.quantize and --train.from_scratch."
+                "Drop `model.compile`, `model.offload`, `model.quantize` and `train.from_scratch`."
             )
         is_single_file = self.weights.endswith(".safetensors")
         if is_local(self.weights) and (not is_single_file or is_local(self._pipeline_name())):
@@ -103,7 +103,7 @@ class ResidentModel(TrainablePredictor):
         weights = open_source(self.weights, self.revision)
         pipeline = open_source(self._pipeline_name(), self.pipeline_revision) if weights.single_file else weights
         if pipeline.single_file:
-            raise InputError(f"--model.pipeline must be a whole pipeline, and {self.pipeline} is a single file.")
+            raise InputError(f"`model.pipeline` must be a whole pipeline, and {self.pipeline} is a single file.")
         return Checkpoint(self.parts(), weights, pipeline)
 
     def _pipeline_name(self) -> str:
@@ -178,4 +178,4 @@ def require_range(low: float, high: float = math.inf, **options: float) -> None:
     for name, value in options.items():
         if not (low <= value <= high and math.isfinite(value)):
             allowed = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
-            raise InputError(f"--model.{name} must be {allowed}, not {value}.")
+            raise InputError(f"`model.{name}` must be {allowed}, not {value}.")

@@ -106,7 +106,7 @@ def test_a_folder_trained_from_scratch_opens_by_itself(tmp_path, clip):
     train(predictor, clip, steps=2)
     folder = save(spec, predictor, tmp_path)
     assert torch.equal(load_predictor(folder).predict(clip, 5), predictor.predict(clip, 5))
-    with pytest.raises(InputError, match="Open it with --model"):
+    with pytest.raises(InputError, match="Give it as the model"):
         load_predictor("mcvd", weights=folder)
 
 

@@ -44,7 +44,7 @@ def test_a_subclass_starts_from_its_presets_settings(name):
     "options", [{"steps": 0}, {"steps": 10**6}, {"guidance": 0.5}, {"guidance": float("inf")}, {"block_cache": -1}]
 )
 def test_senseless_options_are_refused(build, options):
-    with pytest.raises(InputError, match=f"--model.{next(iter(options))} must be"):
+    with pytest.raises(InputError, match=f"`{next(iter(options))}` must be"):
         build("wan_i2v", **options).check_weights()
 
 
@@ -143,10 +143,10 @@ def test_dropping_a_predictor_frees_all_its_weights(build, clip, name):
 )
 def test_running_out_of_memory_ends_in_advice(build, loaded, clip, monkeypatch, fail):
     monkeypatch.setattr(loaded("ltx_2b"), "denoise", fail)
-    with pytest.raises(PredictionError, match=r"out of memory.*--resolution"):
+    with pytest.raises(PredictionError, match=r"out of memory.*resolution"):
         loaded("ltx_2b").predict(clip[None, :9])
     monkeypatch.setattr(predictor := build("ltx_2b"), "to", fail)
-    with pytest.raises(PredictionError, match=r"out of memory.*--model\.offload"):
+    with pytest.raises(PredictionError, match=r"out of memory.*`offload`"):
         predictor.load("cpu")
 
 

@@ -132,7 +132,7 @@ def test_a_single_file_on_the_hub_replaces_its_pipelines_weights(hub, build):
     ("state", "options", "message"),
     [
         ({"is_gated": True}, {}, r"gated.*huggingface\.co/someone/wan.*hf auth login"),
-        ({"is_down": True}, {}, r"Name or service not known.*--model\.weights FOLDER"),
+        ({"is_down": True}, {}, r"Name or service not known.*`weights`"),
         ({}, {"weights": "someone/else"}, "not on the hub"),
         ({}, {"revision": "v9"}, "no such revision"),
     ],
