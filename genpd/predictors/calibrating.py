@@ -12,7 +12,7 @@ from genpd.predictors.base import Predictor
 from genpd.predictors.egomotion import Calibration
 from genpd.predictors.history import History
 
-FORECASTS_PER_S = 5  # each takes in all the frames since the last
+FRAMES_PER_FORECAST = 3  # each takes in the frames since the last
 
 
 @torch.no_grad()
@@ -22,7 +22,7 @@ def calibrate(predictor: Predictor, frames: Sequence[Frame], signals: Signals, f
     It is None for a predictor that keeps no calibration.
     """
     calibration, cache = None, WeakKeyDictionary[Frame, Any]()
-    for end in reversed(range(len(frames), predictor.min_context_frames - 1, -max(1, round(fps / FORECASTS_PER_S)))):
+    for end in reversed(range(len(frames), predictor.min_context_frames - 1, -FRAMES_PER_FORECAST)):
         context = frames[:end][-(predictor.context_frames or end) :]
         known = signals.until(context[-1].time_s)
         forecast = predictor.forecast(History(context, fps, cache=cache, signals=known, calibration=calibration))

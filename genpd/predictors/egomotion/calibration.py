@@ -96,7 +96,7 @@ class Calibration:
     def trust(self) -> dict[str, float]:
         """How far each channel that is in use is followed, from 0 to 1."""
         shares = {
-            name: record.trust(response.explained, response.channel.motion != Motion.TRAVEL)
+            name: record.trust(response.explained, response.channel.motion == Motion.TRAVEL)
             for name, (response, record) in self.fits.items()
         }
         return {name: share for name, share in shares.items() if share >= MIN_TRUST}

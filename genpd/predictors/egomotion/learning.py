@@ -60,9 +60,8 @@ def after_signals(calibration: Calibration, signals: Signals) -> Calibration:
     due = [bet for bet in calibration.bets if bet.start_s + CHECK_S <= trail.end_s + SAME_TIME_S]
     for bet in due:
         for name, check in _checks(calibration, bet, signals, {name for name in fed if name in bet.fits}).items():
-            record = fits[name].record
-            persistence = 1.0 if fed[name].motion == Motion.TRAVEL else record.persistence
-            fits[name] = fits[name]._replace(record=record.checked(check, bet.duration_s, persistence))
+            record = fits[name].record.checked(check, bet.duration_s, fed[name].motion == Motion.TRAVEL)
+            fits[name] = fits[name]._replace(record=record)
     learned_s = steps[-1].end_s if steps else calibration.learned_s
     given = {name: trail.end_s - float(one.times_s[-1]) for name, one in signals.items()}
     return replace(calibration, fits=fits, given=given, learned_s=learned_s, bets=calibration.bets[len(due) :])
@@ -95,12 +94,11 @@ def _checks(calibration: Calibration, bet: Bet, signals: Signals, names: set[str
 
 
 def _seen_rate(calibration: Calibration, channel: Channel, step: Step, series: Mapping[str, Series]) -> float:
-    """Return the rate of a channel's motion. A change of speed is read off a trusted speedometer, if there is one."""
+    """Return the rate of a channel's motion. A change of speed is read off the speedometer, if there is one."""
     if channel.motion != Motion.SPEED:
         return step.rates[channel.motion]
-    name, gain, lag_s = SEEN_TRAVEL, 1.0, 0.0
-    if "speed" in calibration.trust and "speed_mps" in series:
-        response = calibration.fits["speed"].response
-        name, gain, lag_s = "speed_mps", response.gains[0], response.lag_s
-    before, after = np.interp([step.start_s - lag_s, step.end_s - lag_s], *series[name])
+    name, gain = SEEN_TRAVEL, 1.0
+    if "speed" in calibration.fits and "speed_mps" in series:
+        name, gain = "speed_mps", calibration.fits["speed"].response.gains[0]
+    before, after = np.interp([step.start_s, step.end_s], *series[name])
     return float(np.clip(gain * (after - before) / step.duration_s, -MAX_ACCELERATION, MAX_ACCELERATION))

@@ -11,6 +11,7 @@ MEMORY_S, MAX_HASTE, PATIENCE = 15.0, 5.0, 0.3
 MAX_ERROR = 2.0  # a wild prediction costs no more than this many times the motion's spread
 MIN_AGE_S = 0.5
 USELESS, USEFUL = 0.15, 0.5  # shares of the motion's variance that a response explains
+HINDSIGHT_DISCOUNT, TRAVEL_DISCOUNT = 2.0, 6.0  # multiply the share left unexplained
 PRIOR_S, PRIOR_PERSISTENCE = 1.0, 0.5
 ROUNDING_UP = 1.15  # so that a sound signal is followed in full, and a stop is a stop
 
@@ -53,28 +54,30 @@ class Record(NamedTuple):
         """The share of a present offset between pictures and response that lasts."""
         return self._slope(self.offset_by_error, self.offset_squared, self.error_squared, PRIOR_PERSISTENCE)
 
-    def trust(self, fitted: float, about_mean: bool) -> float:
+    def trust(self, fitted: float, is_travel: bool) -> float:
         """Return how much, from 0 to 1, of the change that the signals ask for is to be made.
 
         Args:
             fitted: The share of the motion that the response explains in hindsight, which flatters it.
-            about_mean: Whether explaining the motion's mean earns nothing.
+            is_travel: Whether explaining the motion's mean counts, as a steady speed must. The bar is then higher.
         """
         if self.age_s < MIN_AGE_S:
             return 0.0
-        variance = self.seen_squared - about_mean * self.seen**2 / self.seconds
-        proven, likely = _credit(1 - self.error_squared / max(variance, 1e-12)), _credit(2 * fitted - 1)
+        variance = self.seen_squared if is_travel else self.seen_squared - self.seen**2 / self.seconds
+        unexplained = self.error_squared / max(variance, 1e-12), HINDSIGHT_DISCOUNT * (1 - fitted)
+        proven, likely = (_credit(1 - share * (TRAVEL_DISCOUNT if is_travel else 1)) for share in unexplained)
         slope = self._slope(self.change_by_need, self.change_squared, self.need_squared, proven)
         return min(1.0, ROUNDING_UP * max(proven, likely) * slope)
 
-    def checked(self, check: Check, duration_s: float, persistence: float) -> Self:
-        """Return the record after one more check."""
+    def checked(self, check: Check, duration_s: float, is_travel: bool) -> Self:
+        """Return the record after one more check. Travel is foretold as a change, so all of its offset lasts."""
         seconds, need = self.seconds + 1e-9, check.seen - check.by_pictures
-        mean = self.seen / seconds
+        mean = self.seen / seconds * (not is_travel)
         spread = math.sqrt(max(0.0, self.seen_squared / seconds - mean**2))
-        limit = MAX_ERROR * max(spread, abs(check.seen - mean), abs(need), USELESS * abs(mean))
-        error, offset = (min(max(value, -limit), limit) for value in (check.seen - check.by_signals, check.offset))
-        change = need - error + persistence * offset
+        limit = MAX_ERROR * max(spread, abs(check.seen - mean), abs(need))
+        foretold = check.by_signals + (1.0 if is_travel else self.persistence) * check.offset
+        differences = check.seen - check.by_signals, check.offset, foretold - check.by_pictures
+        error, offset, change = (min(max(value, -limit), limit) for value in differences)
         terms = 1, check.seen, check.seen**2, error**2, offset**2, offset * error, change**2, change * need, need**2
         surprise = (change**2 + need**2) / ((self.change_squared + self.need_squared) / seconds + 1e-12)
         age_s = self.age_s + duration_s

@@ -7,11 +7,13 @@ from typing import Self
 
 import numpy as np
 
+from genpd.core.signals import COMMANDS
 from genpd.predictors.egomotion.channels import GYRO, Channel, Motion
 from genpd.predictors.egomotion.ticks import LAG_TICKS, LEAD_TICKS, TICK_S, Ticks
 
 LAGS_S = np.arange(-LEAD_TICKS, LAG_TICKS + 1) * TICK_S
 DELAYS_S, TIME_CONSTANTS_S = LAGS_S[LAGS_S < 0.505][::2], (0.0, 0.05, 0.1, 0.2)
+SENSOR_LAG_S, COMMAND_LAG_S = (0.0, 0.06), (0.1, 0.12)  # what is assumed without evidence, give or take
 MEMORY_S, SETTLED_S = 40.0, 1.0
 INDEPENDENT_S, MAX_INDEPENDENT = 0.3, 40.0  # errors this far apart count as separate evidence, up to so many
 OUTLIER_SIGMAS, NOISE_FLOOR = 4.0, 0.02
@@ -27,6 +29,7 @@ def _kernels() -> np.ndarray:
 
 
 KERNELS = _kernels()  # (candidates, lags)
+KERNEL_LAGS_S = KERNELS @ LAGS_S
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +123,8 @@ class Response:
     def _likelihoods(self) -> np.ndarray:
         left = self._fits[1] + 1e-12
         shares = (left.min() / left) ** min(MAX_INDEPENDENT, self._seconds / INDEPENDENT_S)
+        usual_s, spread_s = COMMAND_LAG_S if self.channel.signals[0] in COMMANDS else SENSOR_LAG_S
+        shares /= 1 + ((KERNEL_LAGS_S - usual_s) / spread_s) ** 4
         return shares / shares.sum()
 
     @cached_property

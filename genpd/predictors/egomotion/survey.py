@@ -17,7 +17,7 @@ HEADING_PRIOR, HEADING_MEMORY_S, HEADING_PATIENCE = 2e4, 20.0, 0.3
 MAX_HEADING = 0.6
 BONNET_MEMORY_S, BONNET_MAX_SHARE = 30.0, 0.4
 # A cell is fixed to the vehicle if holding it leaves under this share of the error of moving it, and the reverse.
-CLEARLY, NOISE_LEVELS = 0.6, 0.5
+CLEARLY, NOISE_LEVELS = 0.4, 0.5
 MAX_LEVER, LEVER_PRIOR = 1.5, 0.01
 
 

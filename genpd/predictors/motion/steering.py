@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from genpd.predictors.motion.forecast import MotionForecast
 
 
+MAX_NEW_PAIRS = 3  # a stream that has fallen behind does not fall further by learning from every frame
+
+
 def steerable(forecast: "MotionForecast", track: Track) -> Forecast:
     """Return a forecast that follows signals, if the stream has any. With none, it is `forecast` at no cost."""
     history = track.history
@@ -36,7 +39,7 @@ class SteeredForecast(Forecast):
 
     def __init__(self, forecast: "MotionForecast", track: Track) -> None:
         history, self._origin_s = track.history, track.frames[0].time_s
-        pairs = [_frame_pair(track, index) for index in reversed(range(track.pairs))]
+        pairs = [_frame_pair(track, index) for index in reversed(range(min(track.pairs, MAX_NEW_PAIRS)))]
         calibration, odometry = after_pairs(history.calibration or Calibration(), pairs)
         calibration = after_signals(calibration, history.signals.until(self._origin_s))
         self._reprojection = Reprojection(calibration, pairs[-1], odometry)
