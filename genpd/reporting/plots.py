@@ -20,8 +20,8 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from genpd.core.files import replacing
 
-WIDTH_IN, HEIGHT_IN = 3.5, 2.5  # one column of a paper, and about a phone's width
-LEFT_IN, BOTTOM_IN, PAD_IN = 0.58, 0.45, 0.1
+WIDTH_IN, HEIGHT_IN = 3.5, 2.6  # one column of a paper, and about a phone's width
+LEFT_IN, BOTTOM_IN, PAD_IN = 0.64, 0.58, 0.1
 LEGEND_LINE_IN, LEGEND_CHARACTERS = 0.16, 46
 INK = "#010101"  # a page swaps it for the colour of its text
 BASELINE_COLOUR, LIMIT_COLOUR = "#858585", "#d1493f"

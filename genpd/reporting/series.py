@@ -21,7 +21,7 @@ MIN_HELP = 0.01  # of the stale frame's error
 PEAKS = ("peak_vram_gib", "peak_ram_gib")
 #: The numbers in a clip's row that say which clip it is, or that are summarised in a way of their own.
 NOT_AVERAGED = (
-    *("start", "start_s", "fps", "context", "horizon", "rollout_s", *PEAKS),
+    *("start", "fps", "context", "horizon", "stale_mad", "rollout_s", *PEAKS),
     *("road_users", "road_users_erased", "road_users_placed", "erased_area"),
 )
 

@@ -44,6 +44,7 @@ class Trial:
 
     episode: Record
     bands: dict[str, Tally]
+    used_signals: bool
 
     @cached_property
     def tally(self) -> Tally:
@@ -103,7 +104,7 @@ class StrategyContest:
     @cached_property
     def summary(self) -> list[Record]:
         """A row for each strategy, over all episodes."""
-        return [{"strategy": name} | _summarise(trials) for name, trials in self.trials.items()]
+        return [_summarise(name, trials) for name, trials in self.trials.items()]
 
     def scores(self, name: str) -> dict[str, np.ndarray]:
         """Return one column for each strategy, by episode."""
@@ -258,7 +259,10 @@ class Outages:
                     contests.setdefault(source.conditions(trace, strategy), empty),
                     source.names[trace, strategy],
                 )
-                contest.trials[name] = [Trial(one, dict(self._tallies[one["take"], name])) for one in episodes]
+                contest.trials[name] = [
+                    Trial(one, dict(self._tallies[one["take"], name]), strategy in one.get("used_signals", ()))
+                    for one in episodes
+                ]
         return contests
 
     @cached_property
@@ -278,9 +282,9 @@ class Outages:
         return tallies
 
 
-def _summarise(trials: Sequence[Trial]) -> Record:
-    scores = Tally(trial.tally for trial in trials).columns()
-    return scores | {"episodes": len(trials)} | _peaks(trial.episode for trial in trials)
+def _summarise(name: str, trials: Sequence[Trial]) -> Record:
+    row = {"strategy": name, "episodes": len(trials), "used_signals": any(trial.used_signals for trial in trials)}
+    return Tally(trial.tally for trial in trials).columns() | row | _peaks(trial.episode for trial in trials)
 
 
 def _peaks(episodes: Iterable[Row]) -> Record:

@@ -58,7 +58,8 @@ class LinkUse:
         return cls(whole["seconds"], whole["link_mbps"], seconds_in(*list(BANDS)[1:]), seconds_in("zero"))
 
     def __str__(self) -> str:
-        outage = f"{self.outage_s:.1f} s at {OUTAGE_MBPS:g} Mbps or less, of which {self.dead_s:.1f} s at zero"
+        outage = f"{self.outage_s:.1f} s at {OUTAGE_MBPS:g} Mbps or less"
+        outage += f", of which {self.dead_s:.1f} s at zero" if self.dead_s else ""
         whole = f"{self.seconds:,.1f} s at a mean of {self.mean_mbps:.3g} Mbps"
         return f"{whole}, with {outage if self.outage_s else 'no outage'}"
 
@@ -89,7 +90,9 @@ def write_report(outages: Outages, path: Path) -> None:
     styles, samples = styles_of(outages.strategies, BASELINE), samples_of(outages)
     trials = {name: parts[0].trials[parts[0].reference] for name in outages.traces if (parts := outages.on(name))}
     uses = {episode_of(one.episode): LinkUse.of([one]) for own in trials.values() for one in own}
-    worst_first = sorted(uses, key=lambda key: (-round(uses[key].outage_s, 3), uses[key].mean_mbps))
+    episodes = {episode_of(one.episode): one.episode for own in trials.values() for one in own}
+    chosen = {episode_of(one.episode) for one in samples if "film_from_s" in one.episode}  # format 1 chose otherwise
+    worst_first = sorted(uses, key=lambda key: (key not in chosen, -round(uses[key].outage_s, 3), uses[key].mean_mbps))
     samples.sort(key=lambda sample: worst_first.index(episode_of(sample.episode)))
     plotted = [name for name in trials if not outages.traces[name]["is_paper_gap"]][:MAX_PLOTTED_TRACES]
     write_page(
@@ -98,7 +101,7 @@ def write_report(outages: Outages, path: Path) -> None:
         outages=outages,
         sections=[_section(outages, contest, number, styles) for number, contest in enumerate(outages.contests, 1)],
         strategies=tables.strategy_terms(outages.strategies),
-        worst=worst_first and {"title": _title(_episode(trials, worst_first[0])), "use": uses[worst_first[0]]},
+        worst=worst_first and {"title": _title(episodes[worst_first[0]]), "use": uses[worst_first[0]]},
         films=[(sample, uses[episode_of(sample.episode)]) for sample in samples],
         traces=[(outages.traces[name], LinkUse.of(own)) for name, own in trials.items()],
         link_plots=[_rates(outages.traces[name], trials[name], number) for number, name in enumerate(plotted, 1)]
@@ -108,10 +111,6 @@ def write_report(outages: Outages, path: Path) -> None:
 
 def _title(episode: Row) -> str:
     return "{drive} on {trace}, from {offset_s:.1f} s of the trace".format_map(episode)
-
-
-def _episode(trials: Mapping[str, Sequence[Trial]], key: tuple) -> Record:
-    return next(one.episode for own in trials.values() for one in own if episode_of(one.episode) == key)
 
 
 def _section(outages: Outages, contest: StrategyContest, number: int, styles: Mapping[str, Style]) -> dict[str, Any]:

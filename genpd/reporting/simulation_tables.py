@@ -21,6 +21,11 @@ STRATEGIES = {
 }
 
 
+def label_of(row: Row) -> str:
+    """Name a strategy, and say if it had the vehicle's signals as well as pictures."""
+    return row["strategy"] + " + signals" * bool(row.get("used_signals"))
+
+
 def _mean_column(heading: str, kind: str, meaning: str) -> Column:
     return Column(heading, f"{{{kind}_mean_ms:.0f}} ms ({{{kind}_count}})", meaning=meaning)
 
@@ -29,7 +34,7 @@ def _median(row: Row) -> str:
     return f"{row['srt_median_ms']:.0f} ms" if "srt_median_ms" in row else "never" if row["events"] else ""
 
 
-STRATEGY = Column("Strategy", "{strategy}", is_number=False)
+STRATEGY = Column("Strategy", label_of, is_number=False)
 MAD = measure_column("mad")
 RECOVERED = Column(
     "Recovered",

@@ -6,6 +6,7 @@ from genpd.reporting.intervals import Ranking, requirement
 from genpd.reporting.page import Answer
 from genpd.reporting.plots import Bar, Style
 from genpd.reporting.simulation import StrategyContest
+from genpd.reporting.simulation_tables import label_of
 from genpd.reporting.tables import Row
 from genpd.reporting.wording import listed, relative
 
@@ -23,7 +24,7 @@ def answer(contest: StrategyContest, styles: Mapping[str, Style]) -> Answer:
         safe = contest.clusters.rank(late, events[contest.reference]).leaders or safe
     ranking = contest.clusters.rank({name: mads[name] for name in rows if name in safe}, frames[contest.reference])
     by_error = sorted(rows.values(), key=lambda row: row["mad"])
-    bars = [Bar(row["strategy"], row["mad"], _label(row), styles[row["strategy"]]["color"]) for row in by_error]
+    bars = [Bar(label_of(row), row["mad"], _label(row), styles[row["strategy"]]["color"]) for row in by_error]
     return Answer(contest.scope, *_choose(contest, rows, ranking), MEASURE + IN_TIME * bool(has_events), bars)
 
 
@@ -49,7 +50,7 @@ def _choose(contest: StrategyContest, rows: Mapping[str, Row], ranking: Ranking)
     if passed_over := [row["strategy"] for row in rows.values() if row["mad"] < best["mad"]]:
         sentences.append(f"Error is lower with {listed(passed_over)}, but clearly fewer are shown in time.")
     if others := ranking.leaders[1:]:
-        sentences.append(f"The 95% intervals cannot tell it from {listed(others)}.")
+        sentences.append(f"The 95% intervals cannot tell it from {listed(others)}; more drives might.")
         if len(ranking.leaders) == len(rows):
             return "No strategy is clearly better than the others.", " ".join(sentences)
         return f"No single winner: {listed(ranking.leaders)} lead.", " ".join(sentences)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from genpd.core.errors import InputError
 from genpd.reporting.intervals import Clusters, Interval, requirement
 from genpd.reporting.measures import MAD_MEANING, by_drive
 from genpd.reporting.page import Answer, write_page
@@ -33,7 +34,7 @@ def report_training(run: RunFolder, best_step: int | None = None, folder: Path |
 
     Args:
         run: The model's folder.
-        best_step: The step whose weights it keeps, or 0 for those that it started from. By default, from the journal.
+        best_step: The step whose weights it keeps, or 0 for those that it started from. By default, as the run says.
         folder: Where the files go, if not into `run`.
     """
     card, folder = run.read_card(), folder or run.path
@@ -44,7 +45,9 @@ def report_training(run: RunFolder, best_step: int | None = None, folder: Path |
     write_rows(folder / "steps.csv", ["step", "loss", "lr", "val_mad", "stale_mad"], rows)
 
     validations = [row for row in rows if "val_mad" in row]
-    best_step = _kept_step(validations) if best_step is None else best_step
+    if not validations:
+        raise InputError(f"{run.path} stopped before its first validation, so it has no results. Train it first.")
+    best_step = _kept_step(card, validations) if best_step is None else best_step
     first, kept = validations[0], steps[best_step]
     scores = {STALE: first["stale_mad"], BEFORE: first["val_mad"], AFTER: kept["val_mad"]}
     clips, styles, scope = _paired_clips(first, kept), styles_of(scores, STALE), _scope(card, kept)
@@ -63,14 +66,23 @@ def report_training(run: RunFolder, best_step: int | None = None, folder: Path |
         drives=by_drive(_drive_rows(clips), "weights", "clips", "mad", scope, "drives"),
         plots=_curves(rows, best_step, styles),
         problems=Problems.read(run),
+        shortfalls=_shortfalls(card, rows[-1]["step"]),
     )
     return scores[AFTER] < scores[BEFORE]
 
 
-def _kept_step(validations: Sequence[Row]) -> int:
-    """Format 1, whose validations list no clips, keeps trained weights even when the first ones were better."""
-    candidates = validations if "clips" in validations[0] else validations[1:] or validations
-    return min(reversed(candidates), key=lambda row: row["val_mad"])["step"]
+def _kept_step(card: Row, validations: Sequence[Row]) -> int:
+    """Format 1 does not say. It keeps the best trained weights, even when the first ones were better."""
+    if "best" in card:
+        return card["best"]["step"]
+    return min(reversed(validations[1:] or validations), key=lambda row: row["val_mad"])["step"]
+
+
+def _shortfalls(card: Row, last_step: int) -> list[str]:
+    """A run that is limited in minutes may end at any step."""
+    if card.get("minutes") or last_step >= card.get("steps", 0):
+        return []
+    return [f"Unfinished: it stopped after {last_step:,} of {counted(card['steps'], 'step')}."]
 
 
 def _paired_clips(first: Row, kept: Row) -> list[Record]:

@@ -1,74 +1,40 @@
-from collections import Counter
-from functools import cache
-
 import cv2
 import numpy as np
 import pytest
 
-from genpd.agents.detection import Detector, detection_from_mask, detections_from_masks
+from benchmarks.road_user_measure import count
+from genpd.agents.detection import Detector, detection_from_mask
 from genpd.metrics.road_users import RoadUsers
 from genpd.sources.drive import Drive
-from genpd.sources.synthetic import SceneDrive
-
-SIZE, INDICES, SEEDS = (384, 240), range(8, 17), range(7)
 
 
-@cache
-def street(seed):
-    """A meter, a drive, its last real frame with the next 8, and those without their road users."""
-    drive = SceneDrive(seed, 2, 15)
-    views = [drive.scene.view(index / 15, SIZE) for index in INDICES]
-    empty = [drive.scene.render(i / 15, SIZE, without=list(v.classes)) for i, v in zip(INDICES, views, strict=True)]
-    return RoadUsers(), drive, views, empty
+@pytest.fixture(scope="module")
+def shares():
+    """The shares erased and placed, under each alteration of the true frames."""
+    totals = count(range(7), (384, 240))
+    assert totals["true"]["road_users"] >= 8
+    return {
+        name: (total["road_users_erased"] / total["road_users"], total["road_users_placed"] / total["road_users"])
+        for name, total in totals.items()
+    }
 
 
-def shares(draw):
-    """Return the shares erased and placed, when each step shows `draw(last real view, true view, empty street)`."""
-    total = Counter()
-    for meter, drive, views, empty in map(street, SEEDS):
-        predicted = [draw(views[0], *pair) for pair in zip(views[1:], empty[1:], strict=True)]
-        frames = [view.image for view in views]
-        row = meter.of_clip(predicted, frames[1:], frames[:1], drive=drive, indices=INDICES)
-        total.update({name: value for name, value in row.items() if name.startswith("road_users")})
-    assert total["road_users"] >= 8
-    return total["road_users_erased"] / total["road_users"], total["road_users_placed"] / total["road_users"]
+def test_the_truth_erases_none_and_places_all(shares):
+    assert shares["true"] == (0, 1)
 
 
-def squashed(_, view, empty):
-    image = empty.copy()
-    for one in detections_from_masks(view.instances, view.classes):
-        pixels, mask = view.image[one.region][:, ::4], one.mask[:, ::4]
-        image[one.region][:, : mask.shape[1]][mask] = pixels[mask]
-    return image
+def test_the_stale_frame_misplaces_road_users(shares):
+    assert shares["held"][1] < 0.8
 
 
-def test_the_truth_erases_none_and_places_all():
-    assert shares(lambda last, view, empty: view.image) == (0, 1)
+@pytest.mark.parametrize("alteration", ["held", "shifted and blurred"])
+def test_misplaced_road_users_are_not_erased(shares, alteration):
+    assert shares[alteration][0] == 0
 
 
-def test_the_stale_frame_misplaces_road_users_and_erases_none():
-    erased, placed = shares(lambda last, view, empty: last.image)
-    assert erased == 0
-    assert placed < 0.8
-
-
-def test_a_shifted_and_slightly_blurred_picture_erases_none():
-    erased, _ = shares(lambda last, view, empty: cv2.blur(np.roll(view.image, (2, 5), (0, 1)), (2, 2)))
-    assert erased == 0
-
-
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda last, view, empty: empty,
-        lambda last, view, empty: cv2.addWeighted(view.image, 0.3, empty, 0.7, 0),
-        squashed,
-    ],
-    ids=["gone", "faded", "squashed"],
-)
-def test_hidden_road_users_are_erased(draw):
-    erased, _ = shares(draw)
-    assert erased >= 0.9
+@pytest.mark.parametrize("alteration", ["gone", "faded to 30%", "a quarter as wide"])
+def test_hidden_road_users_are_erased(shares, alteration):
+    assert shares[alteration][0] >= 0.9
 
 
 class Recording(Drive):
@@ -79,8 +45,8 @@ class WhiteBoxes(Detector):
     track = reset = None
 
     def detect(self, image):
-        count, labels = cv2.connectedComponents((image[..., 0] > 128).view(np.uint8))
-        return [detection_from_mask(labels == index, "person", 1.0) for index in range(1, count)]
+        found, labels = cv2.connectedComponents((image[..., 0] > 128).view(np.uint8))
+        return [detection_from_mask(labels == index, "person", 1.0) for index in range(1, found)]
 
 
 def walker_at(left, level=255):
