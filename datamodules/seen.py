@@ -118,10 +118,6 @@ class Seen:
             self._first_unseen[drive] = max((self._ends.get(name, 0) for name in names), default=0)
         return self._first_unseen[drive]
 
-    def holds(self, window: Window) -> bool:
-        """Whether any part of a window is recorded, going by its files or its pictures."""
-        return bool(self._verdict(window))
-
     def among(self, windows: Sequence[Window], suspects: Iterable[Window]) -> set[Window]:
         """Return the `windows` that are recorded, or were filmed beside such ones by another camera.
 

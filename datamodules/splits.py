@@ -56,16 +56,6 @@ def chose_checkpoint(windows: Sequence[Window], trained_on: Iterable[str]) -> se
     return Seen.in_validation(trained_on).among(windows, windows)
 
 
-def divide(windows: Sequence[Window]) -> dict[str, list[Window]]:
-    """Return the `train`, `val` and `test` windows, decoding nothing. Only the footage can name a `test` part."""
-    parts = _by_side(windows)
-    if not parts["val"] and parts["train"]:
-        held_out = _hold_out(parts["train"])
-        training = _outside(parts["train"], held_out)
-        parts["train"], parts["val"] = (training, held_out) if training else _divide_in_time(held_out, held_out)
-    return parts
-
-
 def split(
     training: Sequence[Window],
     scored: Sequence[Window],
@@ -138,20 +128,10 @@ def first_unseen_frames(trained_on: Iterable[str]) -> Callable[[Drive], float]:
     return Seen(trained_on).first_unseen
 
 
-def leave_out_trained(windows: Sequence[Window], trained_on: Iterable[str]) -> tuple[list[Window], list[Skipped]]:
-    """Drop the windows that any of the weights have seen."""
-    return choose_unseen(windows, trained_on)[::2]
-
-
 def _sides(drives: Sequence[Drive]) -> dict[Drive, str | None]:
     """Give a drive that is in no part the part of its journey, the most reserved if there are several."""
     of_journey = {drive.journey: side for side in SIDES for drive in drives if drive.split == side}
     return {drive: drive.split or of_journey.get(drive.journey) for drive in drives}
-
-
-def _by_side(windows: Sequence[Window]) -> dict[str, list[Window]]:
-    sides = _sides(list(by_drive(windows)))
-    return {side: [window for window in windows if (sides[window.drive] or "train") == side] for side in SIDES}
 
 
 def _outside(windows: Sequence[Window], others: Sequence[Window]) -> list[Window]:

@@ -16,7 +16,7 @@ def file_digest(path: Path) -> str:
     """Return a hash of all of a file's bytes. A file that cannot be read is left for its reader to report."""
     try:
         found = path.stat()
-        if time.time_ns() - max(found.st_mtime_ns, found.st_ctime_ns) < SETTLED_NS:
+        if any(abs(time.time_ns() - stamp) < SETTLED_NS for stamp in (found.st_mtime_ns, found.st_ctime_ns)):
             return _read_digest(path)
         # Unlike the modification time, the change time cannot be set back by `touch` or `cp -p`.
         return _settled_digest(str(path.absolute()), found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 SECTIONS = "model|train|data|metrics|detector|inpainting|trigger|link"
 OPTION = re.compile(rf"`(?P<section>(?:{SECTIONS})\.)(?P<name>(?!json|py)\w+)`")  # but not model.json or train.py
+NO_MEMORY = re.compile("out ?of ?memory|insufficient memory|allocate memory|bad_alloc", re.IGNORECASE)
 
 _spellings = [r"`\g<name>`"]
 
@@ -45,6 +46,13 @@ class PredictionError(RuntimeError):
 
     def __init__(self, message: object = "") -> None:
         super().__init__(spell_options(str(message)))
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether a library ran out of memory. Those of torch and OpenCV say so only in their text."""
+    if isinstance(error, InputError | PredictionError):
+        return False
+    return isinstance(error, MemoryError) or bool(NO_MEMORY.search(f"{type(error).__name__} {error}"))
 
 
 def require_between(option: str, value: float, low: float, high: float) -> None:

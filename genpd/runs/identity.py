@@ -1,7 +1,6 @@
 """A run's identity: its options, and the content of all the code, weights and footage that they name."""
 
 import hashlib
-import math
 import os
 import platform
 from collections import defaultdict
@@ -19,6 +18,7 @@ from genpd.core.files import digest_of
 from genpd.core.options import import_class, plain_values
 from genpd.runs.code import SETTINGS_SUFFIXES, WEIGHTS_SUFFIXES, own_code, users_code
 from genpd.sources import Drive
+from genpd.sources.synthetic import SceneDrive
 
 CONTENTS = "contents"
 UNKNOWN = "unknown"  # weights that could not be had, and so decided no result
@@ -36,7 +36,6 @@ LIBRARIES = (
     "av",
     "numpy",
 )
-SIGNALS_AHEAD_S = 1.0
 MAX_NAMED_CHANGES = 4
 MAX_NAMED_DRIVES = 100  # more share one digest, to keep `run.json` small
 
@@ -68,7 +67,7 @@ def identify(options: Any, excerpts: Iterable[Excerpt] = ()) -> dict[str, Any]:
 
 
 def clip_digest(excerpt: Excerpt) -> str:
-    """Identify a clip by its content, under any name or path."""
+    """Identify a clip by its pictures' bytes and times, under any name or path."""
     return _frames_digest(excerpt.drive, excerpt.indices)
 
 
@@ -158,21 +157,25 @@ def _footage(excerpts: Iterable[Excerpt]) -> dict[str, str]:
     clips = defaultdict(list)
     for excerpt in excerpts:
         clips[excerpt.drive].append(excerpt.indices)
-    digests = {
-        f"the footage {drive.name}": digest_of(
-            [_frames_digest(drive, np.unique(np.concatenate(parts))), sorted(int(part[0]) for part in parts)]
+    digests = {}
+    for drive, parts in clips.items():
+        frames, starts = np.unique(np.concatenate(parts)), sorted(int(part[0]) for part in parts)
+        digests[f"the footage {drive.name}"] = digest_of(
+            [_frames_digest(drive, frames), starts, _signals_digest(drive)]
         )
-        for drive, parts in clips.items()
-    }
     return digests if len(digests) <= MAX_NAMED_DRIVES else {"the footage": digest_of(digests)}
 
 
 def _frames_digest(drive: Drive, indices: np.ndarray) -> str:
     files = [file_digest(path) for path in drive.files(indices.tolist())] or drive.identity
-    times_s = drive.times_s[indices]
-    signals = hashlib.sha256()
-    if files != drive.identity:  # a built-in scene's signals follow from its seed
+    times_s = (drive.times_s[indices] - drive.times_s[0]).round(6)
+    return digest_of([files, getattr(drive, "topic", None), indices.tolist(), times_s.tolist()], 16)
+
+
+def _signals_digest(drive: Drive) -> str:
+    digest = hashlib.sha256()
+    if not isinstance(drive, SceneDrive):  # whose signals follow from its seed
         with suppress(InputError):  # the run reports a log that cannot be read
-            for name, series in sorted(drive.signals_between(-math.inf, times_s[-1] + SIGNALS_AHEAD_S).items()):
-                signals.update(name.encode() + series.times_s.tobytes() + series.values.tobytes())
-    return digest_of([files, indices.tolist(), (times_s - drive.times_s[0]).round(6).tolist(), signals.hexdigest()], 16)
+            for name, series in sorted(drive.signals.items()):
+                digest.update(name.encode() + series.times_s.tobytes() + series.values.tobytes())
+    return digest.hexdigest()

@@ -4,9 +4,7 @@ import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
-import torch
-
-from genpd.core.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError, is_out_of_memory
 from genpd.core.progress import say
 from genpd.runs.run_folder import RunFolder
 from genpd.sources import Skipped
@@ -26,7 +24,7 @@ class Failure:
 
     @classmethod
     def of(cls, model: str, resolution: str, error: Exception) -> "Failure":
-        if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        if is_out_of_memory(error):
             return cls(model, resolution, "Out of memory. Lower --resolution, or use a smaller model.", False)
         if isinstance(error, InputError | PredictionError):
             return cls(model, resolution, str(error), isinstance(error, InputError))

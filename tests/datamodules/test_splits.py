@@ -6,7 +6,7 @@ import pytest
 
 from genpd import InputError
 from genpd.datamodules.seen import Seen
-from genpd.datamodules.splits import GAP_S, choose_unseen, chose_checkpoint, divide, record_of, split, unseen_scenes
+from genpd.datamodules.splits import GAP_S, choose_unseen, chose_checkpoint, record_of, split, unseen_scenes
 from genpd.datamodules.windows import cut_windows
 from genpd.sources import DataSettings, find_footage
 from tests.footage import moving_frames, save_frames, save_video
@@ -97,7 +97,7 @@ def test_the_cameras_of_a_journey_stay_on_one_side(tmp_path):
         save_video(tmp_path / f"{name}.mp4", frames(17, seed))
     windows = windows_in(tmp_path, journey=lambda name: name[0])
     parts = split(windows, windows, frozenset())
-    assert names(parts.validation) == names(divide(windows)["val"]) == {"b_left", "b_right"}
+    assert names(parts.validation) == {"b_left", "b_right"}
     assert names(parts.training) == names(windows) - names(parts.validation)
     assert chose_checkpoint(windows, parts.record) == set(choose_unseen(windows, parts.record).windows)
     one_camera = record_of([window for window in windows if window.drive.name == "a_left"])
@@ -110,7 +110,6 @@ def test_val_and_test_are_never_trained_on_however_they_are_given(tmp_path):
     for windows in (windows_in(tmp_path), windows_in(*tmp_path.iterdir())):
         parts = split(windows, windows, frozenset())
         assert (names(parts.training), names(parts.validation)) == ({"train"}, {"val"})
-        assert {side: names(part) for side, part in divide(windows).items()} == {n: {n} for n in names(windows)}
 
 
 def test_a_copy_of_a_training_drive_is_not_validated_on(tmp_path):

@@ -142,7 +142,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
         architecture, recipe = self.architecture, self.recipe
         if self.needs_base_weights and self.weights:
             find_checkpoint(self.weights)
-        elif self.needs_base_weights and (self.trained_folder or not recipe or recipe.lora_rank):
+        elif self.needs_base_weights and (self.trained or not recipe or recipe.lora_rank):
             raise InputError(
                 f"MCVD has no weights. Download a checkpoint and its {CONFIG_FILE} from {DOWNLOAD_URL} and give it as "
                 "`model.weights`. Or train your own, with `python train.py --model mcvd` "
@@ -159,7 +159,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
         if self.needs_base_weights and self.weights:
             checkpoint = find_checkpoint(self.weights)
             self.provenance.update(checkpoint=str(checkpoint), state=load_checkpoint(self.unet, checkpoint))
-        elif not self.trained_folder:
+        elif not self.trained:
             self._start_from_scratch()
         self.adapt()
         self.compute_dtype = quickest_dtype(self.device) if self.dtype == "auto" else getattr(torch, self.dtype)

@@ -8,7 +8,7 @@ import psutil
 import torch
 from torch import nn
 
-from genpd.core.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError, is_out_of_memory
 
 GIB = 2**30
 ACTIVATION_BYTES = 3 * GIB  # an allowance for one rollout at 512x320
@@ -58,7 +58,6 @@ def memory_advice(advice: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        # torch's CPU allocator raises a plain RuntimeError.
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+        if is_out_of_memory(error):
             raise PredictionError(f"The model ran out of memory. {advice}") from error
         raise
