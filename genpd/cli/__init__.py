@@ -11,7 +11,7 @@ from pkgutil import iter_modules
 
 from genpd import __version__
 from genpd.cli.arguments import Parser, parse
-from genpd.core.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError, options_as_flags
 
 _MODULES = {found.name: import_module(f"genpd.cli.{found.name}") for found in iter_modules(__path__)}
 COMMANDS = {name: module for name, module in _MODULES.items() if hasattr(module, "run")}
@@ -37,8 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a path that the terminal's encoding cannot spell
     try:
-        arguments = parse(build_parser(), sys.argv[1:] if argv is None else argv)
-        return COMMANDS[arguments.command].run(arguments)
+        with options_as_flags():
+            arguments = parse(build_parser(), sys.argv[1:] if argv is None else argv)
+            return COMMANDS[arguments.command].run(arguments)
     except (InputError, PredictionError) as error:
         print("genpd:", URL_WITH_SECRET.sub("...", str(error)), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
