@@ -1,10 +1,10 @@
 """Serving drives a frame at a time, each at several places in each trace."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import groupby, pairwise
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,13 @@ import torch
 from lightning import LightningDataModule
 
 from genpd.core.errors import InputError
+from genpd.core.signals import Series, Signals
 from genpd.core.size import Size
-from genpd.datamodules.evaluation import share_of
 from genpd.datamodules.splits import first_unseen_frames
-from genpd.datamodules.windows import Window
+from genpd.datamodules.windows import Clip, Window, share_of
 from genpd.scenes import View
-from genpd.simulation.senders import CONDITIONING_FRAMES, PAPER_FPS, SEGMENT_FRAMES
+from genpd.simulation.scenario import CONDITIONING_FRAMES, SEGMENT_FRAMES, Scenario
 from genpd.simulation.traces import Trace
-from genpd.simulation.traces.trace_sources import is_paper_gap
 from genpd.sources import Drive, Skipped
 from genpd.sources.drive import crop_to_aspect, fit
 from genpd.sources.synthetic import SceneDrive
@@ -34,8 +33,12 @@ class Episode:
     """One clip, starting at one place in one trace."""
 
     window: Window
-    trace: Trace
+    scenario: Scenario
     offset_s: float
+
+    @property
+    def trace(self) -> Trace:
+        return self.scenario.trace
 
     @property
     def key(self) -> dict[str, Any]:
@@ -54,7 +57,7 @@ class Episode:
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class EpisodeFrame:
     """One frame of a clip, for all the episodes that share it.
 
     Attributes:
@@ -63,6 +66,7 @@ class Moment:
         image: uint8 RGB at the run's size.
         source: The same view at the source's resolution, which the trigger sees.
         view: The truth about a built-in scene.
+        signals: Those since the last frame, on the clock of `time_s`.
     """
 
     episodes: Sequence[Episode]
@@ -70,6 +74,7 @@ class Moment:
     image: np.ndarray
     source: np.ndarray
     view: View | None
+    signals: Signals
 
     @property
     def window(self) -> Window:
@@ -92,30 +97,31 @@ class Moment:
 
 
 def cut_clips(
-    drives: Iterable[Drive], target_fps: float | None, max_seconds: float, trained_on: Iterable[str]
+    drives: Iterable[Drive], fps: float, is_replayed: bool, max_seconds: float, trained_on: Iterable[str]
 ) -> tuple[list[Window], list[Skipped]]:
     """Cut drives at their gaps, and into clips of at most `max_seconds`, leaving out what the weights have seen.
 
     Args:
         drives: The footage.
-        target_fps: What to thin to. None replays every frame at the paper's rate, in whole segments of 20.
+        fps: What to thin to.
+        is_replayed: Play every frame at that rate instead, in whole segments of 20.
         max_seconds: The longest clip.
         trained_on: What the weights have seen.
     """
-    first_unseen, unit = first_unseen_frames(trained_on), 1 if target_fps else SEGMENT_FRAMES
+    first_unseen, unit = first_unseen_frames(trained_on), SEGMENT_FRAMES if is_replayed else 1
     shortest = max(MIN_CLIP_FRAMES, unit)
     clips, skipped = [], []
     for drive in drives:
         seen = short = 0
-        for run, thinned_fps in even_runs(drive, target_fps or math.inf):
-            fps = thinned_fps if target_fps else PAPER_FPS
-            longest = max(shortest, round(max_seconds * fps))
+        for run, thinned_fps in even_runs(drive, math.inf if is_replayed else fps):
+            clip_fps = fps if is_replayed else thinned_fps
+            longest = max(shortest, round(max_seconds * clip_fps))
             unseen = run[run >= first_unseen(drive)]
             seen += len(run) - len(unseen)
             for start in range(0, len(unseen), longest):
                 indices = unseen[start : start + longest]
                 kept = len(indices) // unit * unit if len(indices) >= shortest else 0
-                clips += [Window(drive, indices[:kept], CONDITIONING_FRAMES, fps)] * bool(kept)
+                clips += [Window(drive, indices[:kept], CONDITIONING_FRAMES, clip_fps)] * bool(kept)
                 short += 0 if kept else len(indices)
         if seen:
             skipped.append(Skipped(drive.name, f"{seen} frames left out, because a model was trained on them."))
@@ -124,15 +130,15 @@ def cut_clips(
     return clips, skipped
 
 
-def plan_episodes(windows: Sequence[Window], trace: Trace, offsets: int, seed: int) -> list[Episode]:
-    """Give each clip one seeded offset in each of `offsets` equal parts of the trace. `paper_gap` has no others."""
-    if is_paper_gap(trace):
-        return [Episode(window, trace, 0.0) for window in windows]
-    episodes = []
+def plan_episodes(windows: Sequence[Window], scenario: Scenario, offsets: int, seed: int) -> list[Episode]:
+    """Give each clip one seeded offset in each of `offsets` equal parts of the trace, if its place matters."""
+    if not scenario.has_offsets:
+        return [Episode(window, scenario, 0.0) for window in windows]
+    trace, episodes = scenario.trace, []
     for window in windows:
         random = np.random.default_rng([window.seed(seed), int(trace.identity, 16)])
         offsets_s = np.unique(((np.arange(offsets) + random.random(offsets)) / offsets * trace.duration_s).round(3))
-        episodes += [Episode(window, trace, offset_s) for offset_s in offsets_s.tolist()]
+        episodes += [Episode(window, scenario, offset_s) for offset_s in offsets_s.tolist()]
     return episodes
 
 
@@ -143,6 +149,7 @@ class EpisodeDataModule(LightningDataModule):
         episodes: The whole run's.
         size: The frames' size.
         stretch: Stretch frames instead of cropping them.
+        signals: Read the drives' signals.
         is_wanted: False for an episode that is finished, and for all once a model has failed.
         on_skip: Told of each clip that cannot be decoded.
     """
@@ -154,6 +161,7 @@ class EpisodeDataModule(LightningDataModule):
         episodes: Sequence[Episode],
         size: Size,
         stretch: bool,
+        signals: bool,
         is_wanted: Callable[[Episode], bool],
         on_skip: Callable[[Skipped], None],
     ) -> None:
@@ -162,22 +170,19 @@ class EpisodeDataModule(LightningDataModule):
         self.episodes = sorted(episodes, key=lambda episode: order[episode.window])
         self.size = size
         self.stretch = stretch
+        self.signals = signals
         self.is_wanted = is_wanted
         self.on_skip = on_skip
 
-    def test_dataloader(self) -> Iterator[Moment]:
+    def test_dataloader(self) -> Iterator[EpisodeFrame]:
         for group in self._groups():
             window = group[0].window
-            with closing(window.drive):
-                for index in range(len(window.indices)):
-                    if not self.is_wanted(group[0]):
-                        break
-                    try:
-                        moment = self._read(group, index)
-                    except InputError as error:
-                        self.on_skip(Skipped(f"{window.drive.name}, clip at frame {window.start}", str(error), True))
-                        break
-                    yield moment
+            frames = frames_of(group, self.size, self.stretch, self._signals_of(window))
+            try:
+                with closing(frames):
+                    yield from takewhile(lambda frame: self.is_wanted(frame.episodes[0]), frames)
+            except InputError as error:
+                self.on_skip(Skipped(f"{window.drive.name}, clip at frame {window.start}", str(error), True))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # frames cross the link as 8-bit arrays
@@ -186,19 +191,78 @@ class EpisodeDataModule(LightningDataModule):
         """Count the frames that this process has yet to serve."""
         return sum(len(group[0].window.indices) for group in self._groups())
 
-    def _groups(self) -> Iterator[list[Episode]]:
+    def _groups(self) -> Iterator[Sequence[Episode]]:
         assert self.trainer
         own = share_of(self.episodes, self.trainer.global_rank, self.trainer.world_size)
         for _, of_clip in groupby(filter(self.is_wanted, own), key=lambda episode: episode.window):
-            episodes = list(of_clip)
-            starts = range(0, len(episodes), MAX_SHARED_EPISODES)
-            yield from (episodes[start : start + MAX_SHARED_EPISODES] for start in starts)
+            yield from _in_groups(list(of_clip))
 
-    def _read(self, group: Sequence[Episode], index: int) -> Moment:
-        drive, number = group[0].window.drive, int(group[0].window.indices[index])
-        if isinstance(drive, SceneDrive):
-            view = drive.scene.view(float(drive.times_s[number]), self.size)
-            return Moment(group, index, view.image, view.image, view)
-        frame = drive.frame(number)
-        source = frame if self.stretch else np.ascontiguousarray(crop_to_aspect(frame, self.size))
-        return Moment(group, index, fit(frame, self.size, self.stretch), source, None)
+    def _signals_of(self, window: Window) -> Signals:
+        """A log that cannot be read leaves the pictures to be simulated without it."""
+        try:
+            return (
+                window.drive.signals_between(*window.drive.times_s[window.indices[[0, -1]]])
+                if self.signals
+                else Signals()
+            )
+        except InputError as error:
+            self.on_skip(Skipped(f"The signals of {window.drive.name}", str(error)))
+            return Signals()
+
+
+def frames_of(
+    episodes: Sequence[Episode], size: Size, stretch: bool, signals: Signals
+) -> Generator[EpisodeFrame, None, None]:
+    """Yield the frames of the clip that `episodes` share. They are replayed evenly, and `signals` with them."""
+    window, drive = episodes[0].window, episodes[0].window.drive
+    recorded_s, replayed_s = drive.times_s[window.indices], np.arange(-1, len(window.indices)) / window.fps
+    signals = Signals(
+        {
+            name: Series(np.interp(times_s, recorded_s, replayed_s[1:]), values)
+            for name, (times_s, values) in signals.between(recorded_s[0], recorded_s[-1]).items()
+        }
+    )
+    with closing(drive):
+        for index, number in enumerate(window.indices.tolist()):
+            recent = signals.between(replayed_s[index], replayed_s[index + 1])
+            if isinstance(drive, SceneDrive):
+                view = drive.scene.view(float(drive.times_s[number]), size)
+                yield EpisodeFrame(episodes, index, view.image, view.image, view, recent)
+            else:
+                frame = drive.frame(number)
+                source = frame if stretch else np.ascontiguousarray(crop_to_aspect(frame, size))
+                yield EpisodeFrame(episodes, index, fit(frame, size, stretch), source, None, recent)
+
+
+def frames_of_clip(clip: Clip, scenarios: Iterable[Scenario], offsets: int, seed: int) -> Iterator[EpisodeFrame]:
+    """Yield a batch's clip, context and future alike, in each scenario. A built-in scene is drawn with its truth."""
+    count = len(clip.past) + len(clip.future)
+    if count <= CONDITIONING_FRAMES:
+        raise InputError(f"A clip must have more than {CONDITIONING_FRAMES} frames, since those are not scored.")
+    window = clip.window
+    if not (window and isinstance(window.drive, SceneDrive)):
+        window = Window(_DecodedClip(clip, count), np.arange(count), CONDITIONING_FRAMES, clip.fps)
+    for scenario in scenarios:
+        episodes = plan_episodes([replace(window, fps=scenario.replay_fps or clip.fps)], scenario, offsets, seed)
+        for group in _in_groups(episodes):
+            yield from frames_of(group, clip.size, False, clip.signals)
+
+
+def _in_groups(episodes: Sequence[Episode]) -> Iterator[Sequence[Episode]]:
+    return (episodes[start : start + MAX_SHARED_EPISODES] for start in range(0, len(episodes), MAX_SHARED_EPISODES))
+
+
+class _DecodedClip(Drive):
+    """A batch's frames, as a drive of their own."""
+
+    kind = "clip"
+
+    def __init__(self, clip: Clip, count: int) -> None:
+        super().__init__(f"{clip.drive} {clip.start}", clip.times_s[:count], clip.fps)
+        self._clip = clip
+
+    def content_id(self) -> str:
+        return f"{self._clip.drive_id}/{self._clip.start}"
+
+    def frame(self, index: int) -> np.ndarray:
+        return [*self._clip.past, *self._clip.future][index]

@@ -1,7 +1,7 @@
 """The paper's third agent, MagicQuill-style: a diffusion model paints something into a bare mask (Eq. 8)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import cv2
@@ -14,7 +14,7 @@ from genpd.core.objects import AnnouncedObject
 from genpd.predictors import Frame
 from genpd.predictors.base import choose_device
 from genpd.predictors.pretrained.memory import memory_advice
-from genpd.predictors.pretrained.source import is_local
+from genpd.predictors.pretrained.source import is_local, weights_option
 
 MAX_STEPS = 1000
 MIN_SIDE, MAX_SIDE = 32, 2048
@@ -52,13 +52,18 @@ class Inpainting:
         side: int = 512,
         seed: int = 0,
     ) -> None:
-        require_between("--inpainting.steps", steps, 1, MAX_STEPS)
-        require_between("--inpainting.guidance", guidance, 1, 100)
-        require_between("--inpainting.side", side, MIN_SIDE, MAX_SIDE)
+        require_between("inpainting.steps", steps, 1, MAX_STEPS)
+        require_between("inpainting.guidance", guidance, 1, 100)
+        require_between("inpainting.side", side, MIN_SIDE, MAX_SIDE)
         self.weights, self.controlnet, self.revision = weights, controlnet, revision
         self.prompt, self.steps, self.guidance, self.side, self.seed = prompt, steps, guidance, side, seed
         self.provenance: dict[str, str] = {}
         self._pipeline: Any = None
+
+    @staticmethod
+    def hub_weights(options: Mapping[str, Any]) -> dict[str, str | None]:
+        """Return the repositories that these options may name, with their revisions."""
+        return weights_option(options) | weights_option(options, "controlnet", "")
 
     @options_of("inpainting")
     def check_weights(self) -> None:

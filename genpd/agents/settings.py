@@ -23,7 +23,7 @@ class TriggerSettings:
         mask_only: Send what the paper does: one merged mask, with no class, picture or velocity, and no refresh.
         message_bytes: The most that one message takes.
         budget_bytes_per_s: The most that all messages take, on average; a second's worth may go at once.
-        follow_s: How long a new object is refreshed for, whenever its last message no longer depicts it.
+        follow_s: How long a new object is refreshed for while video arrives, and how long a wait for it is an outage.
         lifetime_s: How long a message may be drawn for.
     """
 
@@ -47,7 +47,7 @@ class TriggerSettings:
             "lifetime_s": (0.01, MAX_LIFETIME_S),
         }
         for name, (low, high) in limits.items():
-            require_between(f"--trigger.{name}", getattr(self, name), low, high)
+            require_between(f"trigger.{name}", getattr(self, name), low, high)
 
 
 DEFAULT_TRIGGER = TriggerSettings()

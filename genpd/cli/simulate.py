@@ -14,13 +14,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     trace_help = "trace files, paper_gap, or fading_5g (generated; the default)"
     add("--trace", nargs="+", action=Gather, default=["fading_5g"], metavar="T", help=trace_help)
-    strategy_help = "hold, predict, agents, adaptive, adaptive_predict (together the default), agents_paper"
+    strategy_help = (
+        "hold, predict, agents, adaptive, adaptive_predict, adaptive_agents (together the default), agents_paper"
+    )
     add("--strategy", nargs="+", action=Gather, default=[], metavar="S", help=strategy_help)
     add(
         "--detector",
         default="masks",
         metavar="NAME",
-        help="yolo, detr, or masks (the built-in scenes' true ones; the default)",
+        help="yolo, detr, a class's import path, or masks (the built-in scenes' true ones; the default)",
     )
     compute_help = "what computation costs: measured (the default), or a table with which a run repeats exactly"
     add("--compute", choices=("measured", "paper", "free"), default="measured", help=compute_help)
@@ -35,16 +37,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser, ["warpnet"])
     add_scoring_arguments(parser)
     parser.epilog = (
-        "Dotted options: --link.delay_ms, --link.quality; --trace.rate_column, --trace.rate_unit, --trace.trim; "
-        "--compute.detect_ms; --trigger.*, --detector.*, --inpainting.*, --model.*, --data.*. See docs/simulation.md."
+        "Dotted options: --link.delay_ms, --link.loss; --trace.rate_column, --trace.rate_unit, --trace.trim; "
+        "--compute.detect_ms; --trigger.*, --detector.*, --inpainting.*, --model.*, --data.*."
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
-    from genpd.jobs.scenario import Scenario
     from genpd.jobs.simulate import Simulation
 
-    flags = ("detector", "compute", "offsets", "clips", "clip_seconds", "max_age_ms", "metrics", "save_videos")
-    scenario = Scenario(arguments.trace, arguments.strategy, **{name: getattr(arguments, name) for name in flags})
-    return Simulation(request_from(arguments), scenario).run()
+    flags = ("trace", "detector", "compute", "offsets", "clips", "clip_seconds", "max_age_ms", "metrics", "save_videos")
+    return Simulation(
+        request_from(arguments), arguments.strategy, **{name: getattr(arguments, name) for name in flags}
+    ).run()

@@ -1,145 +1,204 @@
 """The outage simulation: run each strategy on each episode, resume where a run stopped, and report."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from lightning import Callback
 
-from genpd.agents.inpainting import Inpainting
-from genpd.callbacks.meters import PeakMemory, Stopwatch
+from genpd.callbacks.episode_journal import EpisodeJournal
+from genpd.callbacks.meters import PeakMemory, RolloutTimer
 from genpd.callbacks.progress import Progress
-from genpd.callbacks.screen_scoring import ScreenScoring
 from genpd.core.errors import InputError
-from genpd.core.files import digest_of
-from genpd.core.options import instantiate, resolve_options
 from genpd.core.progress import say
-from genpd.core.size import MAX_FRAMES
+from genpd.core.size import Size
 from genpd.datamodules.simulation import Episode, EpisodeDataModule, cut_clips, plan_episodes
-from genpd.datamodules.windows import Window, require_windows, spread
+from genpd.datamodules.splits import choose_unseen
+from genpd.datamodules.windows import Window, require_windows
+from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.evaluate import SLOW_MODEL_CLIPS
 from genpd.jobs.launch import conclude, device_name, make_trainer, recorded_sources, shared_run
 from genpd.jobs.request import Request
-from genpd.jobs.scenario import Scenario, caveats, load_traces, set_up
-from genpd.metrics.catalogue import MetricSettings, build_metrics
-from genpd.modules.simulation import PIPELINE, AgentPipeline
-from genpd.predictors import Predictor
+from genpd.modules.pipeline_config import PipelineConfig
+from genpd.modules.simulation import PIPELINE, AgentPipelineModule
 from genpd.reporting.filming import Filming, choose_samples
 from genpd.reporting.simulation import Outages, episode_of
 from genpd.reporting.simulation_page import print_summary, write_report
+from genpd.runs.identity import identify
 from genpd.runs.problems import ProblemLog, weights_of
 from genpd.runs.run_folder import Record, RunFolder, default_folder
-from genpd.simulation.senders import PAPER_FPS, SEGMENT_FRAMES
-from genpd.simulation.traces import Trace
-from genpd.simulation.traces.trace_sources import is_paper_gap
-from genpd.sources import Skipped, find_footage
+from genpd.simulation.rationing import budget_of
+from genpd.simulation.scenario import PAPER, SEGMENT_FRAMES, Scenario
+from genpd.simulation.strategies import DEFAULT_STRATEGIES, STRATEGIES
+from genpd.sources import DataSettings, Skipped, choose_split, find_footage
 from genpd.sources.discover import SYNTHETIC
 
 PLOTTED_RATES = 2000
+TRUE_MASKS = "masks"
+ADD_DETECTOR = "Add --detector detr, or --detector yolo --detector.weights FILE."
+#: The argument of `AgentPipelineModule` that takes each kind of dotted option.
+SECTIONS = {
+    "trace": "trace_options",
+    "link": "link",
+    "compute": "costs",
+    "trigger": "trigger",
+    "detector": "detector_options",
+    "inpainting": "inpainting",
+    "metrics": "metric_options",
+}
+#: How to get each measure of the multi-agent paper's Table 2 that needs weights.
+PAPER_METRICS = {
+    "fvd": "FVD needs StyleGAN-V's i3d_torchscript.pt: add --metrics fvd --metrics.fvd_weights FILE",
+    "lpips": "LPIPS downloads AlexNet (233 MB): add --metrics lpips",
+}
+
+
+@dataclass(frozen=True)
+class SimulationConfig:
+    """All that decides a run's results, and so its identity.
+
+    Attributes:
+        pipeline: What is simulated.
+        sources: What `--data` names.
+        data: How it is read.
+        resolution: The frames' size.
+        save_videos: Keep every episode's video.
+        device: What measured compute is measured on.
+    """
+
+    pipeline: PipelineConfig
+    sources: Sequence[str]
+    data: DataSettings
+    resolution: Size
+    save_videos: bool
+    device: str
+
+    def describe(self) -> dict[str, Any]:
+        """Return the fields of both, side by side, as `run.json` has them."""
+        values = {field.name: getattr(part, field.name) for part in (self.pipeline, self) for field in fields(part)}
+        del values["pipeline"]
+        return values | {"detector": self.pipeline.detector or ("true masks" if SYNTHETIC in self.sources else "none")}
 
 
 class Simulation:
-    """One simulation run. The constructor checks all that can be checked before any model runs."""
+    """One simulation run. The constructor checks all that can be checked before any model runs.
 
-    def __init__(self, request: Request, scenario: Scenario) -> None:
+    Args:
+        request: The models, the footage and the dotted options.
+        strategies: Their names; empty for the default ones.
+        detector: Its name, or `masks` for the built-in scenes' true masks.
+        clips: How many clips, or "all"; by default all, or 32 if a model is slow.
+        clip_seconds: The longest clip.
+        save_videos: Keep every episode's video.
+        max_age_ms: Past this age a prediction stops; None for the display's default.
+        **arguments: More of `AgentPipelineModule`'s.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        strategies: Sequence[str],
+        detector: str,
+        clips: int | str | None,
+        clip_seconds: float,
+        save_videos: bool,
+        max_age_ms: float | None,
+        **arguments: Any,
+    ) -> None:
+        if len(set(request.sizes)) > 1:
+            raise InputError("simulate takes one --resolution. Run it once for each.")
+        if unused := request.section("data").keys() & {"context", "horizon", "hop"}:
+            raise InputError(f"--data.{min(unused)} is for evaluate. Use --clip-seconds or --max-age-ms.")
         self.request = request
-        self.scenario = scenario
-        self.setup, predictors = set_up(request, scenario)
-        self.settings = request.data_settings("synthetic_simulation")
-        self.traces = load_traces(request, scenario)
-        self.notes = caveats(request, scenario, self.setup, self.traces)
+        is_blind = detector == TRUE_MASKS and set(request.sources) != {SYNTHETIC}
+        self.module = AgentPipelineModule(
+            request.find_models(["data", *SECTIONS]),
+            strategies=_without_agents(strategies) if is_blind else strategies or DEFAULT_STRATEGIES,
+            detector=None if detector == TRUE_MASKS else detector,
+            max_age_ms=max_age_ms or MAX_AGE_MS,
+            seed=request.seed,
+            **{argument: request.section(prefix) for prefix, argument in SECTIONS.items()},
+            **arguments,
+        )
+        self.trainer = make_trainer(
+            request.devices, request.device, callbacks=[Progress(), PeakMemory(), RolloutTimer()]
+        )
+        (size,) = request.sizes_for(self.module.predictors.values())
+        sources, data = recorded_sources(request.sources), request.data_settings("synthetic_simulation")
+        self.config = SimulationConfig(self.module.config, sources, data, size, save_videos, device_name(self.trainer))
+        metrics = self.module.prepare(size, self.trainer.strategy.root_device)
+        self.notes = _caveats(self.config, metrics, is_blind, has_left_agents_out=is_blind and not strategies)
         self.skipped: list[Skipped] = []
-        self.episodes = self._plan(predictors)
-        self.trainer = make_trainer(request.devices, callbacks=[Progress(), PeakMemory(), Stopwatch()])
-        self.metric_settings = instantiate(MetricSettings, request.section("metrics"), "--metrics")
-        device = self.trainer.strategy.root_device
-        self.metrics = build_metrics(scenario.metrics, self.metric_settings, device, [self.setup.size], SEGMENT_FRAMES)
-        for trace in self.traces if "fvd" in self.metrics else ():
-            if sum(len(one.window.indices) // SEGMENT_FRAMES for one in self.episodes if one.trace is trace) < 2:
+        self.episodes = self._plan(clips, clip_seconds)
+        for scenario in self.module.config.traces.values() if "fvd" in metrics else ():
+            if sum(len(one.window.indices) // SEGMENT_FRAMES for one in self.episodes if one.scenario is scenario) < 2:
                 raise InputError("FVD compares sets of 20-frame segments. Use more footage, or drop the metric.")
 
-    def _plan(self, predictors: Sequence[Predictor]) -> list[Episode]:
-        scenario, clips = self.scenario, dict[bool, list[Window]]()
+    def _plan(self, count: int | str | None, clip_seconds: float) -> list[Episode]:
+        pipeline, predictors = self.module.config, self.module.predictors.values()
         trained_on = {identity for predictor in predictors for identity in predictor.trained_on}
-        count = scenario.clips or (SLOW_MODEL_CLIPS if any(predictor.slow for predictor in predictors) else "all")
-        for is_papers in dict.fromkeys(map(is_paper_gap, self.traces)):
-            settings = replace(self.settings, target_fps=PAPER_FPS) if is_papers else self.settings
-            footage = find_footage(self.request.sources, settings)
-            target_fps = None if is_papers else settings.target_fps
-            windows, left_out = cut_clips(footage.drives, target_fps, scenario.clip_seconds, trained_on)
-            self.skipped = list(dict.fromkeys([*self.skipped, *footage.skipped, *left_out]))
-            require_windows(windows, self.skipped)
-            clips[is_papers] = spread(windows, count if isinstance(count, int) else None)
-            if (fps := max(window.fps for window in windows)) * self.setup.max_age_ms / 1000 > MAX_FRAMES:
-                raise InputError(f"--max-age-ms may span {MAX_FRAMES} frames: {1000 * MAX_FRAMES / fps:.0f} ms here.")
+        count = count or (SLOW_MODEL_CLIPS if any(predictor.slow for predictor in predictors) else "all")
+        clips = dict[float | None, list[Window]]()
+        for replay_fps in dict.fromkeys(scenario.replay_fps for scenario in pipeline.traces.values()):
+            data = replace(self.config.data, target_fps=replay_fps or self.config.data.target_fps)
+            footage = choose_split(find_footage(self.request.sources, data), data.split)
+            windows, left_out = cut_clips(footage.drives, data.target_fps, bool(replay_fps), clip_seconds, trained_on)
+            chosen = choose_unseen(windows, trained_on, count if isinstance(count, int) else None)
+            self.skipped = list(dict.fromkeys([*self.skipped, *footage.skipped, *left_out, *chosen.skipped]))
+            require_windows(chosen.windows, self.skipped)
+            pipeline.check_rate(max(window.fps for window in chosen.windows))
+            clips[replay_fps] = chosen.windows
         return [
             episode
-            for trace in self.traces
-            for episode in plan_episodes(clips[is_paper_gap(trace)], trace, scenario.offsets, self.request.seed)
+            for scenario in pipeline.traces.values()
+            for episode in plan_episodes(clips[scenario.replay_fps], scenario, pipeline.offsets, pipeline.seed)
         ]
-
-    @cached_property
-    def config(self) -> dict[str, Any]:
-        """All that decides the results."""
-        setup, request = self.setup, self.request
-        clips = [(episode.key, episode.window.drive.identity, episode.duration_s) for episode in self.episodes]
-        return {
-            "traces": {trace.name: trace.identity for trace in self.traces},
-            "strategies": [strategy.name for strategy in setup.strategies],
-            "models": {name: spec.describe() for name, spec in setup.models.items()},
-            "detector": setup.detector or ("true masks" if SYNTHETIC in request.sources else "none"),
-            "detector_options": setup.detector_options,
-            "triggers": {kind: asdict(settings) for kind, settings in setup.triggers.items()},
-            "inpainting": setup.inpainting and resolve_options(Inpainting, request.section("inpainting"), ""),
-            "link": asdict(setup.link),
-            "compute": {"table": self.scenario.compute} | asdict(setup.compute),
-            "max_age_ms": setup.max_age_ms,
-            "sources": recorded_sources(request.sources),
-            "data": asdict(self.settings),
-            "resolution": str(setup.size),
-            "offsets": self.scenario.offsets,
-            "seed": request.seed,
-            "episodes": digest_of(clips),
-            "metrics": sorted(self.metrics),
-            "metric_weights": asdict(self.metric_settings),
-            "save_videos": self.scenario.save_videos,
-            "device": device_name(self.trainer),
-        }
 
     def run(self) -> int:
         """Simulate what remains, write the results, and return the exit status."""
-        path, is_first = (
-            self.request.out or default_folder("runs", "simulate", self.config),
-            self.trainer.is_global_zero,
-        )
-        clips = len({episode.window for episode in self.episodes})
-        overview = {"episodes": len(self.episodes), "clips": clips, "notes": self.notes}
-        with shared_run(self.trainer, path, "simulate", self.config, self.skipped, **overview) as run:
+        windows, is_first = dict.fromkeys(episode.window for episode in self.episodes), self.trainer.is_global_zero
+        identity = identify(self.config, windows)
+        path = self.request.out or default_folder("runs", "simulate", identity)
+        overview = {"episodes": len(self.episodes), "clips": len(windows), "notes": self.notes}
+        with (
+            shared_run(self.trainer, path, "simulate", identity, self.skipped, **overview) as run,
+            ExitStack() as stack,
+        ):
+            log = None
             if is_first:
-                for trace in self.traces:
-                    run.append("trace", _trace_record(trace))
-                for note in (*self.notes, *(f"{one.name}: {note}" for one in self.traces for note in one.notes)):
-                    say(note)
+                self._introduce(run)
+            if is_first and self.request.wandb:
+                from genpd.reporting.simulation_wandb import simulation_runs
+
+                log = stack.enter_context(simulation_runs(run, self.request.wandb))
             try:
-                self._simulate(run)
+                self._simulate(run, [log] if log else [])
             finally:
                 if is_first:
                     run.update_card(weights=weights_of(run))
-                    outages = Outages([run])
-                    outages.write_tables(path)
+                    results = Outages([run])
+                    results.write_tables(path)
             if not is_first:
                 return 0
-            write_report(outages, path / "report.html")
-            print_summary(outages)
-            if self.request.wandb:
-                from genpd.reporting.simulation_wandb import log_simulation
+            write_report(results, path / "report.html")
+            print_summary(results)
+            if log:
+                log.summarise(results)
+            return conclude(run, results.problems)
 
-                log_simulation(outages, run)
-            return conclude(run, outages.problems)
+    def _introduce(self, run: RunFolder) -> None:
+        for note in self.notes:
+            say(note)
+        for name, scenario in self.module.config.traces.items():
+            run.append("trace", _trace_record(scenario))
+            for note in scenario.trace.notes:
+                say(f"{name}: {note}")
 
-    def _simulate(self, run: RunFolder) -> None:
-        trainer, problems = self.trainer, ProblemLog(run)
+    def _simulate(self, run: RunFolder, callbacks: Sequence[Callback]) -> None:
+        trainer, config = self.trainer, self.config
+        self.module.problems = problems = ProblemLog(run)
         done = set(map(episode_of, run.records("episode")))
         if done and trainer.is_global_zero:
             say(f"Resuming {run.path}: {len(done)} of {len(self.episodes)} episodes are done.")
@@ -147,24 +206,63 @@ class Simulation:
         def is_wanted(episode: Episode) -> bool:
             return episode_of(episode.key) not in done and not problems.has_failed(PIPELINE, "")
 
-        filming = Filming(run.path, choose_samples(self.episodes), self.scenario.save_videos)
-        trainer.callbacks.append(ScreenScoring(run, self.metrics, filming))  # type: ignore[attr-defined]
-        data = EpisodeDataModule(self.episodes, self.setup.size, self.settings.stretch, is_wanted, problems.skip)
-        trainer.test(AgentPipeline(self.setup, problems), datamodule=data, verbose=False)
+        filming = Filming(run.path, choose_samples(self.episodes), config.save_videos)
+        trainer.callbacks += [EpisodeJournal(run, config.pipeline, filming), *callbacks]  # type: ignore[attr-defined]
+        uses_signals = any(predictor.uses_signals for predictor in self.module.predictors.values())
+        data = EpisodeDataModule(
+            self.episodes, config.resolution, config.data.stretch, uses_signals, is_wanted, problems.skip
+        )
+        trainer.test(self.module, datamodule=data, verbose=False)
         trainer.strategy.barrier()
 
 
-def _trace_record(trace: Trace) -> Record:
+def _without_agents(strategies: Sequence[str]) -> Sequence[str]:
+    """Return the strategies for footage that has neither true masks nor a detector."""
+    with_agents = {name for name, strategy in STRATEGIES.items() if strategy.agents}
+    if asked := with_agents.intersection(strategies):
+        raise InputError(f"The strategy {min(asked)} needs a detector on recorded footage. {ADD_DETECTOR}")
+    return strategies or [name for name in DEFAULT_STRATEGIES if name not in with_agents]
+
+
+def _caveats(
+    config: SimulationConfig, metrics: Mapping[str, Any], is_blind: bool, has_left_agents_out: bool
+) -> list[str]:
+    """Return the notes that keep the results from being misread."""
+    notes, pipeline = [], config.pipeline
+    if is_blind:
+        left_out = "the strategies with agents are left out and " if has_left_agents_out else ""
+        notes.append(f"Recorded footage has no true masks, so {left_out}its new objects are not timed. {ADD_DETECTOR}")
+    elif not pipeline.detector:
+        notes.append("The scenes' true masks stand in for a detector.")
+    link, adaptive = pipeline.link, [strategy for strategy in pipeline.strategies if strategy.is_adaptive]
+    codings = {"jpeg": f"JPEG of quality {link.quality}", "fixed": f"{link.frame_bytes / 1024:g} KiB each"}
+    used = {scenario.codec_name(link) for scenario in pipeline.traces.values()}
+    coding = codings[used.pop()] if len(used) == 1 else f"{codings['jpeg']}, and {codings['fixed']} on paper_gap"
+    if len(adaptive) < len(pipeline.strategies):
+        notes.append(f"Frames that are not adaptive are {coding}.")
+    if PAPER in pipeline.traces.values():
+        if set(config.sources) != {SYNTHETIC}:
+            notes.append(f"On paper_gap, recorded footage is replayed frame for frame at {PAPER.replay_fps:g} FPS.")
+        if adaptive:
+            budget = budget_of(adaptive[0], PAPER, link)
+            notes.append(f"On paper_gap, adaptive video may use {budget}, which is two fixed frames of every 20.")
+        if missing := [advice for name, advice in PAPER_METRICS.items() if name not in metrics]:
+            notes.append(f"Some of the paper's Table 2 is not measured. {'. '.join(missing)}.")
+    return notes
+
+
+def _trace_record(scenario: Scenario) -> Record:
     """Return what the report says and draws of a trace."""
+    trace = scenario.trace
     rates_mbps = trace.binned_mbps(PLOTTED_RATES)
-    figures = {
+    return {
+        "name": trace.name,
+        "is_paper_gap": scenario is PAPER,
+        "is_rationed": scenario.is_rationed,
+        "is_generated": scenario.is_generated,
+        "notes": trace.notes,
+        "rates_mbps": rates_mbps.tolist(),
         "duration_s": trace.duration_s,
         "mean_mbps": float(np.mean(rates_mbps)),
         "outage_share": trace.outage_share,
     }
-    return {
-        "name": trace.name,
-        "is_paper_gap": is_paper_gap(trace),
-        "notes": trace.notes,
-        "rates_mbps": rates_mbps.tolist(),
-    } | figures

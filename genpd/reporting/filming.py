@@ -17,7 +17,8 @@ from genpd.datamodules.simulation import Episode
 from genpd.metrics.recovery import RECOVERED_S
 from genpd.reporting.labels import LABEL_FONT, STATE_COLOURS, TEXT_COLOUR, TRUTH_COLOUR, labelled
 from genpd.reporting.samples import file_name
-from genpd.simulation.lockstep import Screen
+from genpd.simulation.episode import Screen
+from genpd.simulation.traces.trace import OUTAGE_MBPS
 from genpd.sources.writer import video_writer
 
 TILE_SIDE = 384
@@ -30,7 +31,6 @@ GRAPH_HEIGHT, GRAPH_SPAN_S = 110, 10.0
 GRAPH_DECADES = (0.01, 0.1, 1, 10, 100)  # Mbps
 GRAPH_COLOUR, GRID_COLOUR, MISSING_COLOUR = (120, 190, 255), (85, 92, 100), (255, 210, 0)
 STRIP_FRAMES, STRIP_STEP, STRIP_SCALE = 11, 2, 0.625
-POOR_MBPS = (0.05, 1.0)  # where strategies differ most
 
 
 def film_folder(run_path: Path, kind: str, key: Mapping[str, Any]) -> Path:
@@ -38,22 +38,31 @@ def film_folder(run_path: Path, kind: str, key: Mapping[str, Any]) -> Path:
     return run_path / kind / file_name(key["trace"]) / f"{file_name(key['drive'])}_{key['start']}_{key['offset_s']:.3f}"
 
 
+def worst_stretch(episode: Episode) -> tuple[tuple[float, float], int]:
+    """Return how bad an episode's worst `SAMPLE_SECONDS` are, and their first frame.
+
+    The worst have the most frames in an outage, and of those the lowest rate.
+    """
+    rates_mbps = np.round(episode.rates_mbps(), 6)
+    count = min(len(rates_mbps), round(SAMPLE_SECONDS * episode.window.fps))
+    columns = rates_mbps <= OUTAGE_MBPS, rates_mbps, np.minimum(rates_mbps, OUTAGE_MBPS)
+    in_outage, total_mbps, depth = (np.convolve(column, np.ones(count), "valid").round(3) for column in columns)
+    ties = np.flatnonzero(in_outage == in_outage.max())
+    ties = ties[depth[ties] == depth[ties].min()]
+    first = int(ties[len(ties) // 2]) if in_outage.max() else 0  # which puts a short outage in the middle
+    return (in_outage[first] / episode.window.fps, -total_mbps[first] / count), first
+
+
 def choose_samples(episodes: Sequence[Episode]) -> list[Episode]:
-    """Choose, for each of the first few traces, the episode that spends longest on a poor link."""
-
-    def poor_s(episode: Episode) -> float:
-        starts_s = episode.offset_s + np.arange(0, min(episode.duration_s, SAMPLE_SECONDS), 0.5)
-        return sum(
-            POOR_MBPS[0] < episode.trace.mean_mbps(start_s, start_s + 0.5) < POOR_MBPS[1] for start_s in starts_s
-        )
-
-    traces = list(dict.fromkeys(episode.trace for episode in episodes))[:MAX_SAMPLES]
-    return [max((episode for episode in episodes if episode.trace is trace), key=poor_s) for trace in traces]
+    """Choose the episode with the worst outage in each trace, for the few traces in which it is worst."""
+    badness = {episode: worst_stretch(episode)[0] for episode in episodes}
+    worst = {episode.trace: episode for episode in sorted(episodes, key=badness.__getitem__)}
+    return sorted(worst.values(), key=badness.__getitem__, reverse=True)[:MAX_SAMPLES]
 
 
 @dataclass(frozen=True)
 class Filming:
-    """Films the start of the report's `samples` and, if `keeps_all`, the whole of every episode."""
+    """Films the worst outage of the report's `samples` and, if `keeps_all`, the whole of every episode."""
 
     run_path: Path
     samples: Collection[Episode]
@@ -72,10 +81,11 @@ class Film:
         self.sample = sample
         self.fps = episode.window.fps
         self.rates_mbps = episode.rates_mbps()
+        self.from_s = worst_stretch(episode)[1] / self.fps if sample else 0.0
         self._files = ExitStack()
         self._videos = [
-            (self._files.enter_context(video_writer(folder / "video.mp4", self.fps, VIDEO_CRF)), seconds)
-            for folder, seconds in ((sample, SAMPLE_SECONDS), (whole, math.inf))
+            (self._files.enter_context(video_writer(folder / "video.mp4", self.fps, VIDEO_CRF)), span_s)
+            for folder, span_s in ((sample, (self.from_s, self.from_s + SAMPLE_SECONDS)), (whole, (0, math.inf)))
             if folder
         ]
         self._index = -1
@@ -86,7 +96,7 @@ class Film:
         """Take the next frame. `missing` has a mask of the new objects that each screen does not show yet."""
         self._index += 1
         t_s = self._index / self.fps
-        videos = [append for append, seconds in self._videos if t_s < seconds]
+        videos = [append for append, (from_s, until_s) in self._videos if from_s <= t_s < until_s]
         if not videos:
             return
         tiles = [labelled(_tile(truth, None), f"truth: {t_s:.2f} s", TRUTH_COLOUR, FONT_SCALE)]
@@ -115,7 +125,7 @@ class Film:
         """Keep the part of an outage in which the screens disagree most about new objects, or else its oldest part."""
         self._recent.append((interest, np.vstack(tiles)))
         score = sum(interest for interest, _ in self._recent)
-        if score > self._strip[0] or self._index < STRIP_FRAMES:
+        if score > self._strip[0] or len(self._strip[1]) < len(self._recent) / STRIP_STEP:
             self._strip = score, [column for _, column in self._recent][::STRIP_STEP]
 
     def _graph(self, width: int) -> np.ndarray:

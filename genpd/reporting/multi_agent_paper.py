@@ -1,13 +1,8 @@
 """The tables of "Multi-Agent Video Prediction": 1 and 2 as its authors report them, and 3 from the link model."""
 
-import math
-
 from genpd.runs.run_folder import Record
 from genpd.simulation.compute import PAPER_DETECT_MS, PAPER_INPAINT_MS, PAPER_PREDICT_MS
-from genpd.simulation.network import Link
-from genpd.simulation.senders import CONDITIONING_FRAMES, PAPER_FRAME_BYTES, SEGMENT_FRAMES
-from genpd.simulation.traces import load_trace
-from genpd.simulation.traces.trace_sources import PAPER_GAP
+from genpd.simulation.scenario import CONDITIONING_FRAMES, PAPER, PAPER_FRAME_BYTES, SEGMENT_FRAMES
 
 MASK_BYTES = 2 * 1024
 TABLE_1 = [
@@ -45,10 +40,4 @@ def table_3() -> list[Record]:
 
 
 def _transmit_ms(sizes_bytes: list[int]) -> float:
-    """Send each when the one before has arrived."""
-    now_s = 0.0
-    for size_bytes in sizes_bytes:
-        link = Link(load_trace(PAPER_GAP), delay_s=0)
-        link.send_frame(None, size_bytes, now_s)
-        now_s = link.receive(math.inf)[0].arrived_s
-    return 1000 * now_s
+    return 1000 * PAPER.trace.finish_s(0, sum(sizes_bytes))

@@ -21,6 +21,7 @@ class Compute:
         predict_ms: A frame of a fixed-grid predictor, or one forecast of any other.
         inpaint_ms: Inpainting a frame, where `predict_ms` is stated. Pasting a crop is then free.
         draw_ms: Drawing the picture on screen.
+        table: What these costs started from.
     """
 
     detect_ms: float | None = None
@@ -28,11 +29,12 @@ class Compute:
     predict_ms: float | None = None
     inpaint_ms: float = PAPER_INPAINT_MS
     draw_ms: float | None = None
+    table: str = "measured"
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if value is not None:
-                require_between(f"--compute.{name}", value, 0, MAX_COST_MS)
+            if name != "table" and value is not None:
+                require_between(f"compute.{name}", value, 0, MAX_COST_MS)
 
     def job_s(self, outcome: Outcome, measured_s: float, inpaints: bool) -> float:
         """Return the cost of one of the display's jobs."""
@@ -47,9 +49,9 @@ def charged_s(stated_ms: float | None, measured_s: float) -> float:
     return measured_s if stated_ms is None else stated_ms / 1000
 
 
-FREE = Compute(0, 0, 0, 0, 0)
+FREE = Compute(0, 0, 0, 0, 0, "free")
 COMPUTE_TABLES = {
     "measured": Compute(),
-    "paper": Compute(PAPER_DETECT_MS, 0, PAPER_PREDICT_MS, PAPER_INPAINT_MS, 0),
+    "paper": Compute(PAPER_DETECT_MS, 0, PAPER_PREDICT_MS, PAPER_INPAINT_MS, 0, "paper"),
     "free": FREE,
 }

@@ -27,6 +27,10 @@ class Strategy:
     agents: Agents | None = None
     model: str | None = None
 
+    def describe(self) -> str:
+        """Return what stands for it in a run's identity."""
+        return self.name
+
 
 STRATEGIES = {
     strategy.name: strategy
@@ -37,9 +41,10 @@ STRATEGIES = {
         Strategy("agents_paper", predicts=True, agents="paper"),
         Strategy("adaptive", is_adaptive=True),
         Strategy("adaptive_predict", is_adaptive=True, predicts=True),
+        Strategy("adaptive_agents", is_adaptive=True, predicts=True, agents="ours"),
     )
 }
-DEFAULT_STRATEGIES = ("hold", "predict", "agents", "adaptive", "adaptive_predict")
+DEFAULT_STRATEGIES = ("hold", "predict", "agents", "adaptive", "adaptive_predict", "adaptive_agents")
 
 
 def choose_strategies(names: Sequence[str], models: Sequence[str]) -> list[Strategy]:

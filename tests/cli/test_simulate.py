@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from genpd.reporting.dashboard import build_dashboard
+from genpd.runs.run_folder import RunFolder
 from genpd.simulation.strategies import DEFAULT_STRATEGIES
 from tests.agents.tiny import TINY_OPTIONS, save_tiny_inpainter
 from tests.agents.tiny_yolo import picture, save_tiny_yolo
@@ -96,11 +97,55 @@ def test_with_a_detector_agents_show_a_car_that_prediction_misses(genpd, crossin
     assert "replayed frame for frame" in Path("out/report.html").read_text()
 
 
+def test_the_papers_strategies_give_the_frames_that_the_first_release_gave(genpd, crossing, tmp_path):
+    inpainting = dotted("inpainting", TINY_OPTIONS | {"weights": save_tiny_inpainter(tmp_path / "inpainter")})
+    options = ["--model", "persistence", "--detector", "yolo", "--strategy", "hold", "predict", "agents_paper"]
+    result = genpd(*EXACT, "--trace", "paper_gap", *crossing, *inpainting, *options, "--out", "out")
+    assert rows("frames") == read_csv(Path(__file__).with_name("paper_gap_frames.csv"))
+    assert "FVD needs" in result.err
+    assert "LPIPS downloads" in Path("out/report.html").read_text()
+
+
+def test_on_paper_gap_adaptive_video_has_the_same_budget_as_its_rivals(genpd):
+    options = ["--trace", "paper_gap", "--strategy", "hold", "adaptive", "--link.frame_bytes", 4000, "--clips", 1]
+    assert genpd(*EXACT, *SCENES, "--data.scene_seconds", 3, *options, "--out", "out").status == 0
+    spent = {name: column(rows("frames", strategy=name, segment="1"), "uplink_bytes").sum() for name in summary()}
+    assert spent["adaptive"] <= spent["hold"] == 8000
+    (episode,) = RunFolder(Path("out")).records("episode")
+    assert (episode["delay_ms"], episode["budgets"]) == (20, {"hold": "0.064 Mbps", "adaptive": "0.064 Mbps"})
+
+
+def test_the_worst_outage_is_filmed_wherever_it_lies(genpd):
+    Path("link.csv").write_text("time_s,mbps\n" + "".join(f"{t},{0 if 100 <= t < 103 else 140}\n" for t in range(120)))
+    data = [
+        "--data",
+        save_frames(Path("drive"), moving_frames(100, (32, 32))),
+        "--data.fps",
+        2,
+        "--resolution",
+        "32x32",
+    ]
+    assert genpd(*EXACT, *data, "--strategy", "hold", "--trace", "link.csv", "--offsets", 6, "--out", "out").status == 0
+    (filmed,) = (one for one in RunFolder(Path("out")).records("episode") if "film_from_s" in one)
+    from_s = filmed["offset_s"] + filmed["film_from_s"]
+    assert from_s % 120 <= 100 < 103 <= from_s % 120 + 20
+    with av.open(next(Path("out/samples").rglob("*.mp4"))) as container:
+        assert container.streams.video[0].frames == 40
+
+
+def test_signals_cross_the_link_and_are_charged_to_those_that_use_them(genpd):
+    Path("fast.csv").write_text("time_s,mbps\n0,100\n1,100")
+    options = ["--trace", "fast.csv", "--strategy", "hold", "predict", "--clips", 1, "--offsets", 1]
+    assert genpd(*FLOW, *SCENES, *options, "--out", "out").status == 0
+    extra_bytes = int(summary()["predict"]["uplink_bytes"]) - int(summary()["hold"]["uplink_bytes"])
+    assert 5000 < extra_bytes < 20_000
+
+
 def test_compute_free_recovery_ignores_a_slow_detector(genpd, crossing):
-    options = ["--detector", "yolo", "--trace", "paper_gap", "--strategy", "agents", "--compute.detect_ms", 150]
+    options = ["--detector", "yolo", "--trace", "paper_gap", "--strategy", "agents", "--compute.detect_ms", 45]
     assert genpd(*FLOW, *crossing, *options, "--out", "out").status == 0
     row = summary()["agents"]
-    assert float(row["srt_mean_ms"]) == float(row["srt_compute_free_mean_ms"]) + 150
+    assert float(row["srt_mean_ms"]) == float(row["srt_compute_free_mean_ms"]) + 50
 
 
 def test_the_papers_experiment_runs_mcvd_yolo_and_inpainting(genpd, crossing, tiny_weights, tmp_path):
@@ -127,7 +172,7 @@ def test_an_experiments_model_options_go_with_its_model(genpd):
 
 def test_recorded_footage_without_a_detector_leaves_agents_out(genpd, drives):
     result = genpd(*FLOW, *drives, "--offsets", 1, "--save-videos", "--out", "out")
-    assert (result.status, "`agents` is left out" in result.err) == (0, True)
+    assert (result.status, "with agents are left out" in result.err) == (0, True)
     assert list(summary()) == ["hold", "predict", "adaptive", "adaptive_predict"]
     assert len(list(Path("out/rollouts").rglob("video.mp4"))) == 2
 
@@ -137,15 +182,15 @@ def test_recorded_footage_without_a_detector_leaves_agents_out(genpd, drives):
     [
         ("--strategy agents", "needs a detector on recorded footage. Add --detector"),
         ("--strategy pray", "Choose from hold"),
-        ("--detector sonar", "Choose from masks"),
+        ("--detector sonar", "There is no detector"),
         ("--detector yolo", "--detector.weights"),
         ("--trace nowhere.csv", "not a file"),
         ("--trace.holes fill", "holes"),
-        ("--link.quality 101", "--link.quality"),
-        ("--compute.predict_ms -1", "--compute.predict_ms"),
+        ("--link.quality 101", "link.quality"),
+        ("--compute.predict_ms -1", "compute.predict_ms"),
         ("--inpainting.steps 2", "agents_paper"),
-        ("--max-age-ms 100000", "--max-age-ms"),
-        ("--offsets 1001", "--offsets"),
+        ("--max-age-ms 100000", "max age"),
+        ("--offsets 1001", "offsets"),
         ("--resolution 32x32", "one --resolution"),
         ("--data.horizon 4", "is for evaluate"),
     ],
