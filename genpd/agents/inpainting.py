@@ -52,9 +52,9 @@ class Inpainting:
         side: int = 512,
         seed: int = 0,
     ) -> None:
-        require_between("inpainting.steps", steps, 1, MAX_STEPS)
-        require_between("inpainting.guidance", guidance, 1, 100)
-        require_between("inpainting.side", side, MIN_SIDE, MAX_SIDE)
+        require_between("`inpainting.steps`", steps, 1, MAX_STEPS)
+        require_between("`inpainting.guidance`", guidance, 1, 100)
+        require_between("`inpainting.side`", side, MIN_SIDE, MAX_SIDE)
         self.weights, self.controlnet, self.revision = weights, controlnet, revision
         self.prompt, self.steps, self.guidance, self.side, self.seed = prompt, steps, guidance, side, seed
         self.provenance: dict[str, str] = {}

@@ -47,7 +47,7 @@ class TriggerSettings:
             "lifetime_s": (0.01, MAX_LIFETIME_S),
         }
         for name, (low, high) in limits.items():
-            require_between(f"trigger.{name}", getattr(self, name), low, high)
+            require_between(f"`trigger.{name}`", getattr(self, name), low, high)
 
 
 DEFAULT_TRIGGER = TriggerSettings()

@@ -33,6 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--max-age-ms", type=whole_number(1), metavar="MS", help="predict no further than this (default: the display's)"
     )
+    add(
+        "--signals",
+        dest="send_signals",
+        action="store_true",
+        help="send the drives' signals over the link, to models that use them",
+    )
     add("--save-videos", action="store_true", help="keep the side-by-side video of every clip at every offset")
     add_model(parser, ["warpnet"])
     add_scoring_arguments(parser)
@@ -46,7 +52,18 @@ def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
     from genpd.jobs.simulate import Simulation
 
-    flags = ("trace", "detector", "compute", "offsets", "clips", "clip_seconds", "max_age_ms", "metrics", "save_videos")
+    flags = (
+        "trace",
+        "detector",
+        "compute",
+        "send_signals",
+        "offsets",
+        "clips",
+        "clip_seconds",
+        "max_age_ms",
+        "metrics",
+        "save_videos",
+    )
     return Simulation(
         request_from(arguments), arguments.strategy, **{name: getattr(arguments, name) for name in flags}
     ).run()

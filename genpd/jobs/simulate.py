@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,12 @@ from genpd.callbacks.meters import PeakMemory, RolloutTimer
 from genpd.callbacks.progress import Progress
 from genpd.core.errors import InputError
 from genpd.core.progress import say
-from genpd.core.size import Size
 from genpd.datamodules.simulation import Episode, EpisodeDataModule, cut_clips, plan_episodes
 from genpd.datamodules.splits import choose_unseen
 from genpd.datamodules.windows import Window, require_windows
 from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.evaluate import SLOW_MODEL_CLIPS
-from genpd.jobs.launch import conclude, device_name, make_trainer, recorded_sources, shared_run
+from genpd.jobs.launch import conclude, device_name, make_trainer, shared_run
 from genpd.jobs.request import Request
 from genpd.modules.pipeline_config import PipelineConfig
 from genpd.modules.simulation import PIPELINE, AgentPipelineModule
@@ -32,7 +31,7 @@ from genpd.runs.run_folder import Record, RunFolder, default_folder
 from genpd.simulation.rationing import budget_of
 from genpd.simulation.scenario import PAPER, SEGMENT_FRAMES, Scenario
 from genpd.simulation.strategies import DEFAULT_STRATEGIES, STRATEGIES
-from genpd.sources import DataSettings, Skipped, choose_split, find_footage
+from genpd.sources import Skipped, choose_split, find_footage
 from genpd.sources.discover import SYNTHETIC
 
 PLOTTED_RATES = 2000
@@ -53,33 +52,6 @@ PAPER_METRICS = {
     "fvd": "FVD needs StyleGAN-V's i3d_torchscript.pt: add --metrics fvd --metrics.fvd_weights FILE",
     "lpips": "LPIPS downloads AlexNet (233 MB): add --metrics lpips",
 }
-
-
-@dataclass(frozen=True)
-class SimulationConfig:
-    """All that decides a run's results, and so its identity.
-
-    Attributes:
-        pipeline: What is simulated.
-        sources: What `--data` names.
-        data: How it is read.
-        resolution: The frames' size.
-        save_videos: Keep every episode's video.
-        device: What measured compute is measured on.
-    """
-
-    pipeline: PipelineConfig
-    sources: Sequence[str]
-    data: DataSettings
-    resolution: Size
-    save_videos: bool
-    device: str
-
-    def describe(self) -> dict[str, Any]:
-        """Return the fields of both, side by side, as `run.json` has them."""
-        values = {field.name: getattr(part, field.name) for part in (self.pipeline, self) for field in fields(part)}
-        del values["pipeline"]
-        return values | {"detector": self.pipeline.detector or ("true masks" if SYNTHETIC in self.sources else "none")}
 
 
 class Simulation:
@@ -125,11 +97,10 @@ class Simulation:
         self.trainer = make_trainer(
             request.devices, request.device, callbacks=[Progress(), PeakMemory(), RolloutTimer()]
         )
-        (size,) = request.sizes_for(self.module.predictors.values())
-        sources, data = recorded_sources(request.sources), request.data_settings("synthetic_simulation")
-        self.config = SimulationConfig(self.module.config, sources, data, size, save_videos, device_name(self.trainer))
-        metrics = self.module.prepare(size, self.trainer.strategy.root_device)
-        self.notes = _caveats(self.config, metrics, is_blind, has_left_agents_out=is_blind and not strategies)
+        (self.size,) = request.sizes_for(self.module.predictors.values())
+        self.data, self.save_videos = request.data_settings("synthetic_simulation"), save_videos
+        metrics = self.module.prepare(self.size, self.trainer.strategy.root_device)
+        self.notes = _caveats(request, self.module.config, metrics, is_blind, is_blind and not strategies)
         self.skipped: list[Skipped] = []
         self.episodes = self._plan(clips, clip_seconds)
         for scenario in self.module.config.traces.values() if "fvd" in metrics else ():
@@ -142,7 +113,7 @@ class Simulation:
         count = count or (SLOW_MODEL_CLIPS if any(predictor.slow for predictor in predictors) else "all")
         clips = dict[float | None, list[Window]]()
         for replay_fps in dict.fromkeys(scenario.replay_fps for scenario in pipeline.traces.values()):
-            data = replace(self.config.data, target_fps=replay_fps or self.config.data.target_fps)
+            data = replace(self.data, target_fps=replay_fps or self.data.target_fps)
             footage = choose_split(find_footage(self.request.sources, data), data.split)
             windows, left_out = cut_clips(footage.drives, data.target_fps, bool(replay_fps), clip_seconds, trained_on)
             chosen = choose_unseen(windows, trained_on, count if isinstance(count, int) else None)
@@ -159,7 +130,7 @@ class Simulation:
     def run(self) -> int:
         """Simulate what remains, write the results, and return the exit status."""
         windows, is_first = dict.fromkeys(episode.window for episode in self.episodes), self.trainer.is_global_zero
-        identity = identify(self.config, windows)
+        identity = identify(self._options(), windows)
         path = self.request.out or default_folder("runs", "simulate", identity)
         overview = {"episodes": len(self.episodes), "clips": len(windows), "notes": self.notes}
         with (
@@ -188,6 +159,13 @@ class Simulation:
                 log.summarise(results)
             return conclude(run, results.problems)
 
+    def _options(self) -> dict[str, Any]:
+        """Return all that decides the results, but for the contents of the code and the footage."""
+        config = self.module.config
+        detector = config.detector or ("true masks" if SYNTHETIC in self.request.sources else "none")
+        own = {"data": self.data, "resolution": self.size, "save_videos": self.save_videos, "detector": detector}
+        return self.request.resolved(**vars(config) | own, device=device_name(self.trainer))
+
     def _introduce(self, run: RunFolder) -> None:
         for note in self.notes:
             say(note)
@@ -197,7 +175,7 @@ class Simulation:
                 say(f"{name}: {note}")
 
     def _simulate(self, run: RunFolder, callbacks: Sequence[Callback]) -> None:
-        trainer, config = self.trainer, self.config
+        trainer, config = self.trainer, self.module.config
         self.module.problems = problems = ProblemLog(run)
         done = set(map(episode_of, run.records("episode")))
         if done and trainer.is_global_zero:
@@ -206,12 +184,10 @@ class Simulation:
         def is_wanted(episode: Episode) -> bool:
             return episode_of(episode.key) not in done and not problems.has_failed(PIPELINE, "")
 
-        filming = Filming(run.path, choose_samples(self.episodes), config.save_videos)
-        trainer.callbacks += [EpisodeJournal(run, config.pipeline, filming), *callbacks]  # type: ignore[attr-defined]
-        uses_signals = any(predictor.uses_signals for predictor in self.module.predictors.values())
-        data = EpisodeDataModule(
-            self.episodes, config.resolution, config.data.stretch, uses_signals, is_wanted, problems.skip
-        )
+        filming = Filming(run.path, choose_samples(self.episodes), self.save_videos)
+        trainer.callbacks += [EpisodeJournal(run, config, filming), *callbacks]  # type: ignore[attr-defined]
+        uses_signals = config.signals and any(predictor.uses_signals for predictor in self.module.predictors.values())
+        data = EpisodeDataModule(self.episodes, self.size, self.data.stretch, uses_signals, is_wanted, problems.skip)
         trainer.test(self.module, datamodule=data, verbose=False)
         trainer.strategy.barrier()
 
@@ -225,10 +201,10 @@ def _without_agents(strategies: Sequence[str]) -> Sequence[str]:
 
 
 def _caveats(
-    config: SimulationConfig, metrics: Mapping[str, Any], is_blind: bool, has_left_agents_out: bool
+    request: Request, pipeline: PipelineConfig, metrics: Mapping[str, Any], is_blind: bool, has_left_agents_out: bool
 ) -> list[str]:
     """Return the notes that keep the results from being misread."""
-    notes, pipeline = [], config.pipeline
+    notes = []
     if is_blind:
         left_out = "the strategies with agents are left out and " if has_left_agents_out else ""
         notes.append(f"Recorded footage has no true masks, so {left_out}its new objects are not timed. {ADD_DETECTOR}")
@@ -241,7 +217,7 @@ def _caveats(
     if len(adaptive) < len(pipeline.strategies):
         notes.append(f"Frames that are not adaptive are {coding}.")
     if PAPER in pipeline.traces.values():
-        if set(config.sources) != {SYNTHETIC}:
+        if set(request.sources) != {SYNTHETIC}:
             notes.append(f"On paper_gap, recorded footage is replayed frame for frame at {PAPER.replay_fps:g} FPS.")
         if adaptive:
             budget = budget_of(adaptive[0], PAPER, link)

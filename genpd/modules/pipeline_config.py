@@ -42,6 +42,7 @@ class PipelineConfig:
         inpainting: Those of the paper's reconditioner, if a strategy needs it.
         link: The base delay, the loss and the codec.
         compute: What computation costs.
+        signals: Whether predictors that use signals get them.
         max_age_ms: Past this age a prediction stops.
         offsets: How many places in each trace a clip is run at.
         metrics: What is measured beside MAD and MSE.
@@ -58,6 +59,7 @@ class PipelineConfig:
     inpainting: Options | None
     link: LinkSettings
     compute: Compute
+    signals: bool
     max_age_ms: float
     offsets: int
     metrics: Sequence[Any]
@@ -77,7 +79,7 @@ class PipelineConfig:
             ("inpainting", "paper" in kinds, "Add the strategy agents_paper."),
         ):
             if given[name] and not is_used:
-                raise InputError(f"Nothing uses the {name.partition('_')[0]}'s {next(iter(given[name]))}. {fix}")
+                raise InputError(f"Nothing uses `{name.partition('_')[0]}.{next(iter(given[name]))}`. {fix}")
         if detector:
             instantiate(detector_class(detector), given["detector_options"] or {}, f"The detector {detector}")
         inpainting = None
@@ -99,6 +101,7 @@ class PipelineConfig:
             inpainting=inpainting,
             link=_over(LinkSettings(), given["link"], "link"),
             compute=_over(COMPUTE_TABLES[given["compute"]], given["costs"], "compute"),
+            signals=given["send_signals"],
             max_age_ms=given["max_age_ms"],
             offsets=given["offsets"],
             metrics=describe_metrics(listed(given["metrics"])),

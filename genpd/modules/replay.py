@@ -123,7 +123,7 @@ class Replay:
             seed,
             compute,
         )
-        has_signals = bool(predictor and predictor.uses_signals) and not scenario.is_ideal
+        has_signals = config.signals and bool(predictor and predictor.uses_signals)
         world = _Recording(fps, has_signals, has_trigger=bool(strategy.agents))
         return world, run_episode(world, network, clock, system)
 

@@ -72,6 +72,7 @@ class AgentPipelineModule(LightningModule):
         trace: A trace file, `fading_5g` or `paper_gap`; or several.
         detector: What `--detector` takes. With None, only built-in scenes have objects.
         compute: What computation costs: `measured`, `paper` or `free`.
+        send_signals: Give the drives' signals to models that use them. Measurements then cross the link.
         offsets: How many places in each trace a clip is run at.
         max_age_ms: Past this age a prediction stops.
         metrics: What `--metrics` takes. MAD and MSE are always taken.
@@ -98,6 +99,7 @@ class AgentPipelineModule(LightningModule):
         trace: str | PathLike[str] | Sequence[str | PathLike[str]] = "fading_5g",
         detector: str | None = None,
         compute: str = "measured",
+        send_signals: bool = False,
         offsets: int = 2,
         max_age_ms: float = MAX_AGE_MS,
         metrics: str | Sequence[str] = (),

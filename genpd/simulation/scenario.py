@@ -43,7 +43,7 @@ class LinkSettings:
     def __post_init__(self) -> None:
         limits = {"delay_ms": (0, 60_000), "quality": (1, 100), "frame_bytes": (1, MAX_FRAME_BYTES), "loss": (0, 0.5)}
         for name, (low, high) in limits.items():
-            require_between(f"link.{name}", getattr(self, name), low, high)
+            require_between(f"`link.{name}`", getattr(self, name), low, high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Scenario:
         codec: For frames coded alone, unless `LinkSettings` says otherwise.
         replay_fps: Replay every frame at this rate, in whole segments, in place of thinning the footage.
         has_offsets: Whether it matters where in the trace an episode starts.
-        is_ideal: The link carries frames and triggers' messages and nothing else, with no headers.
+        is_ideal: Only frames and triggers' messages take room on the link, with no headers.
         is_rationed: Each strategy may send two frames of each segment, or as many bytes, and so needs no feedback.
         repeats_free: Repeat each episode with no compute charged, as the paper's recovery times must have been.
     """

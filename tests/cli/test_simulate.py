@@ -54,8 +54,10 @@ def crossing(tmp_path_factory):
 def test_the_default_run_writes_tables_that_agree_with_each_other(genpd):
     result = genpd("simulate", *SCENES, "--out", "out")
     assert result.status == 0
-    assert ("true masks" in result.err, "Lowest error" in result.out) == (True, True)
+    assert "true masks" in result.err
+    assert "adaptive_agents" in result.out
     assert tuple(summary()) == DEFAULT_STRATEGIES
+    assert all((event["srt_ms"] != "") == (event["outcome"] == "shown") for event in rows("events"))
     for strategy, row in summary().items():
         frames, events = rows("frames", strategy=strategy), rows("events", strategy=strategy)
         assert int(row["frames"]) == len(frames) == 2 * 2 * 28
@@ -66,8 +68,7 @@ def test_the_default_run_writes_tables_that_agree_with_each_other(genpd):
             "age_p95_ms": np.percentile(column(frames, "age_ms"), 95),
             "uplink_bytes": column(frames, "uplink_bytes").sum(),
             "recovered": column(events, "recovered").sum(),
-            "srt_mean_ms": column(events, "srt_ms").mean(),
-            "srt_median_ms": np.median(column(events, "srt_ms")),
+            "srt_mean_ms": column([event for event in events if event["outcome"] == "shown"], "srt_ms").mean(),
         }
         assert {name: float(row[name]) for name in expected} == pytest.approx(expected)
         for parts in (rows("bands", strategy=strategy), rows("segments", strategy=strategy)):
@@ -76,10 +77,7 @@ def test_the_default_run_writes_tables_that_agree_with_each_other(genpd):
     (video,) = Path("out/samples").rglob("*.mp4")
     with av.open(video) as container:
         assert container.streams.video[0].frames == 30
-    page = Path("out/report.html").read_text()
-    assert all(
-        f"paper's {name}" in page for name in ("Table 1", "Table 2", "Table 3", "Figure 2", "Figure 4", "Figure 5")
-    )
+    assert "Table 3" not in Path("out/report.html").read_text()
 
 
 def test_with_a_detector_agents_show_a_car_that_prediction_misses(genpd, crossing):
@@ -135,7 +133,7 @@ def test_the_worst_outage_is_filmed_wherever_it_lies(genpd):
 
 def test_signals_cross_the_link_and_are_charged_to_those_that_use_them(genpd):
     Path("fast.csv").write_text("time_s,mbps\n0,100\n1,100")
-    options = ["--trace", "fast.csv", "--strategy", "hold", "predict", "--clips", 1, "--offsets", 1]
+    options = ["--trace", "fast.csv", "--strategy", "hold", "predict", "--clips", 1, "--offsets", 1, "--signals"]
     assert genpd(*FLOW, *SCENES, *options, "--out", "out").status == 0
     extra_bytes = int(summary()["predict"]["uplink_bytes"]) - int(summary()["hold"]["uplink_bytes"])
     assert 5000 < extra_bytes < 20_000
@@ -186,7 +184,7 @@ def test_recorded_footage_without_a_detector_leaves_agents_out(genpd, drives):
         ("--detector yolo", "--detector.weights"),
         ("--trace nowhere.csv", "not a file"),
         ("--trace.holes fill", "holes"),
-        ("--link.quality 101", "link.quality"),
+        ("--link.quality 101", "--link.quality"),
         ("--compute.predict_ms -1", "compute.predict_ms"),
         ("--inpainting.steps 2", "agents_paper"),
         ("--max-age-ms 100000", "max age"),
@@ -255,7 +253,7 @@ def test_memory_does_not_grow_with_the_drive(genpd):
         folder = save_frames(Path(f"drive_{seconds}"), moving_frames(15 * seconds, (128, 80)))
         tracemalloc.start()
         argv = ["--data", folder, "--data.fps", 15, "--resolution", "128x80", "--strategy", "predict", "--offsets", 1]
-        assert genpd(*FLOW, *argv).status == 0
+        assert genpd(*EXACT, "--model", "persistence", *argv).status == 0
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
