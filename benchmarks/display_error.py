@@ -1,6 +1,7 @@
 """The error on screen over that of the delayed feed, on videos that the model was not trained on."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import genpd
 from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.predict import Replay
 from genpd.predictors import Frame
+from genpd.simulation.compute import FREE
 from genpd.sources.video import VideoDrive
 
 
@@ -30,7 +32,7 @@ def main() -> None:
             print(f"| {drive.name} | trained on | | |")
             continue
         replay = Replay(drive, Frame(drive.frame(0), 0).size, args.delay_ms / 1000, MAX_AGE_MS)
-        views = replay.views(predictor, lambda _, measured_s: 0.0 if args.free else measured_s)
+        views = replay.views(predictor, FREE if args.free else replace(FREE, predict_ms=None))
         delayed, predicted = np.mean([errors for pair, truth in views if (errors := pair.errors(truth))], axis=0)
         ratios.append(predicted / delayed)
         print(f"| {drive.name} | {delayed:.2f} | {predicted:.2f} | {ratios[-1]:.3f} |")

@@ -21,6 +21,7 @@ USER, PASSWORD = "driver", "s3cr3t"
 SDP = "v=0\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
 X264 = {"preset": "ultrafast", "tune": "zerolatency", "g": "10", "crf": "18"}
 PATIENCE_S = 60
+NTP_EPOCH_S = 2_208_988_800
 
 
 def number_of(image):
@@ -70,6 +71,7 @@ class Sender:
 
     def _frames(self):
         images, started_s = moving_frames(LAP, self.size, px_per_frame=2), time.monotonic()
+        self.started_s = started_s
         for number in itertools.count():
             if self._stop.wait(None if number == self.limit else max(0, started_s + number / FPS - time.monotonic())):
                 return
@@ -96,10 +98,14 @@ class UdpSender(Sender):
 
 
 class RtspCamera(Sender):
-    """Asks for a password, and serves one client at a time with RTP inside the RTSP connection."""
+    """Asks for a password, and serves one client at a time with RTP inside the RTSP connection.
 
-    def __init__(self):
+    With `reported_delay_s`, its RTCP reports say that each frame was captured so long before it was due to be sent.
+    """
+
+    def __init__(self, reported_delay_s=None):
         super().__init__()
+        self.reported_delay_s = reported_delay_s
         self.port = free_port()
         self.url = f"rtsp://{USER}:{PASSWORD}@127.0.0.1:{self.port}/front"
 
@@ -128,12 +134,20 @@ class RtspCamera(Sender):
                 return True
         return False
 
+    def _report(self, client, number):
+        unix_s = self.started_s + number / FPS - self.reported_delay_s + time.time() - time.monotonic()
+        ntp = round((unix_s + NTP_EPOCH_S) * 2**32)
+        report = struct.pack("!BBHIQIII", 0x80, 200, 6, 1, ntp, 1 + number * 90000 // FPS, 0, 0)
+        client.sendall(struct.pack("!cBH", b"$", 1, len(report)) + report)
+
     def _play(self, client):
         encoder = av.CodecContext.create("libx264", "w")
         encoder.width, encoder.height = self.size
         encoder.pix_fmt, encoder.time_base, encoder.options = "yuv420p", Fraction(1, FPS), X264
         sequence = itertools.count()
         for frame in self._frames():
+            if self.reported_delay_s is not None and frame.pts % FPS == 1:
+                self._report(client, frame.pts)
             for packet in encoder.encode(frame):
                 units = re.split(b"\0?\0\0\1", bytes(packet))[1:]
                 for index, unit in enumerate(units, 1):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from genpd.cli.arguments import add_model, resolution, whole_number
-from genpd.core.errors import InputError
+from genpd.core.errors import InputError, OutputExistsError
 
 if TYPE_CHECKING:
     from genpd.registry import ModelSpec
@@ -23,7 +23,7 @@ def add_display_arguments(parser: argparse.ArgumentParser) -> None:
     age_help = "a prediction from frames older than this stops and is stale (default: the display's)"
     add("--max-age-ms", type=whole_number(1), metavar="MS", help=age_help)
     add("--resolution", type=resolution, metavar="WxH", help="crop and resize the source (default: its own size)")
-    parser.epilog = "Dotted options: --model.weights and the model's others; --data.fps. See docs/live-display.md."
+    parser.epilog = "Dotted options: --model.weights and the model's others; --data.fps."
 
 
 def read_display_arguments(
@@ -48,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("video", metavar="VIDEO", help="a video, a ROS bag, a folder of frames, or synthetic")
     add("--out", type=Path, required=True, metavar="FILE.mp4", help="the video to write")
+    add("--overwrite", action="store_true", help="replace that video if it exists")
+    add("--no-signals", action="store_true", help="predict from pictures alone, though the recording has signals")
     add("--alone", action="store_true", help="write the prediction alone")
     add_display_arguments(parser)
 
@@ -61,6 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
     model, data, max_age_ms = read_display_arguments(arguments)
     drive = open_drive(arguments.video, data)
     size = arguments.resolution or Frame(drive.frame(0), 0).size
-    replay = Replay(drive, size, arguments.delay_ms / 1000, max_age_ms)
-    prediction = Prediction(replay, Path(arguments.video).expanduser(), arguments.out.expanduser(), arguments.alone)
+    replay = Replay(drive, size, arguments.delay_ms / 1000, max_age_ms, not arguments.no_signals)
+    try:
+        prediction = Prediction(replay, arguments.out.expanduser(), arguments.alone, arguments.overwrite)
+    except OutputExistsError as error:
+        raise InputError(f"{arguments.out} already exists. Choose another --out, or give --overwrite.") from error
     return prediction.run(model.build().load())

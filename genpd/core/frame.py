@@ -13,6 +13,8 @@ from genpd.core.size import Size
 if TYPE_CHECKING:
     from torch import Tensor
 
+CHROMA_SCALE = 224 / 255  # from full range to video's
+
 
 class Frame:
     """An RGB picture and its time, in whichever form it came. The other form is made on first use.
@@ -73,3 +75,13 @@ def checked_time(t_s: float) -> float:
     if not math.isfinite(t_s):
         raise InputError(f"A time must be a finite number of seconds, not {t_s}.")
     return float(t_s)
+
+
+def to_i420(image: np.ndarray) -> np.ndarray:
+    """Convert uint8 RGB (H, W, 3) with even sides to BT.601 I420 planes (1.5 H, W), quicker than FFmpeg does."""
+    planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+    # OpenCV takes each block's colour from one corner, so the colour planes are made again from the blocks' means.
+    _, red, blue = cv2.split(cv2.cvtColor(cv2.resize(image, None, None, 0.5, 0.5, cv2.INTER_AREA), cv2.COLOR_RGB2YCrCb))
+    for plane, chroma in zip(planes[len(image) :].reshape(2, *blue.shape), (blue, red), strict=True):
+        cv2.convertScaleAbs(chroma, plane, CHROMA_SCALE, 128 * (1 - CHROMA_SCALE))
+    return planes

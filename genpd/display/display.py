@@ -1,7 +1,7 @@
 """The state machine of the display, for live video and for simulation alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -92,6 +92,11 @@ class PredictiveDisplay:
     def calibration(self) -> "Calibration | None":
         """What the predictor has learned about the camera and the signals; None until it has had any."""
         return self._scheduler.calibration if self._scheduler else None
+
+    @property
+    def ignored_signals(self) -> Mapping[str, str]:
+        """The signals that have been pushed and are not used, and why. Each is also logged once."""
+        return self._scheduler.ignored_signals if self._scheduler else {}
 
     def close(self) -> None:
         """Stop predicting."""

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 MIN_HANG_S = 1.0
 MAX_LAG_S = 0.15  # a prediction may hide a real frame that is this much newer than its evidence
 TOO_SLOW = "The predictor is too slow for the camera, so real frames are shown."
+WRONG_CLOCK = "its samples are dated after now; check its clock"
 
 
 class Scheduler:
@@ -30,6 +31,7 @@ class Scheduler:
     Attributes:
         last_error: What the predictor last raised, if anything.
         calibration: The latest that a forecast gave.
+        ignored_signals: Why each signal that is not used is not.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Scheduler:
         self._retimer = Retimer()
         self.last_error: BaseException | None = None
         self.calibration = calibration
+        self.ignored_signals: dict[str, str] = {}
         self._reported_signals: set[str] = set()
         self._failure: str | None = None
         self._is_wanted = self._is_closed = False
@@ -121,12 +124,16 @@ class Scheduler:
                 self.schedule()
 
     def _keep(self, calibration: Calibration | None) -> None:
-        if calibration is not None and calibration is not self.calibration:
-            self.calibration = calibration
-            for name, reason in calibration.ignored.items():
-                if name not in self._reported_signals:
-                    self._reported_signals.add(name)
-                    logger.warning("The signal %s is ignored: %s.", name, reason)
+        """Carry a forecast's calibration to the next, and say once of each signal that it is of no use."""
+        self.calibration = calibration or self.calibration
+        stream = self._stream
+        ahead = stream.signals.wholly_after(max(stream.rendered_s, stream.inbox.newest_s + self._max_age_s) + 1)
+        self.ignored_signals = (self.calibration.ignored if self.calibration else {}) | dict.fromkeys(
+            ahead, WRONG_CLOCK
+        )
+        for name in self.ignored_signals.keys() - self._reported_signals:
+            self._reported_signals.add(name)
+            logger.warning("The signal %s is ignored: %s.", name, self.ignored_signals[name])
 
 
 def _until_s(ready: ReadyForecast, request: ForecastRequest) -> float:

@@ -1,7 +1,7 @@
 """What a display hands to the screen."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -47,6 +47,16 @@ class Shown:
         if self.find_unseen:
             return self.find_unseen()
         return None if self.image is None else np.zeros(self.image.shape[:2], bool)
+
+    @property
+    def is_prediction(self) -> bool:
+        """Whether `image` is a guess, advancing or stopped, and not a real frame."""
+        return self.find_unseen is not None
+
+    def held(self) -> "Shown":
+        """Return the newest real frame in place of this picture, with its own state and age. It is read-only."""
+        state: State = "live" if self.state == "live" else "stale"
+        return replace(self, image=self.real, age_s=self.real_age_s, state=state, objects=(), find_unseen=None)
 
     @property
     def label(self) -> str:

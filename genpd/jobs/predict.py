@@ -1,30 +1,42 @@
 """`genpd predict`: a recording as an operator would have seen it, with and without prediction."""
 
+import math
 import os
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from genpd.core.errors import InputError, PredictionError
+from genpd.core.files import check_output
 from genpd.core.progress import progress_bar
+from genpd.core.signals import Signals
 from genpd.core.size import Size
-from genpd.display.display import Shown
-from genpd.display.executors import Outcome, VirtualExecutor
-from genpd.display.inbox import SAME_TIME_S
-from genpd.live.comparison import Comparison, Errors, Pair
+from genpd.display.shown import Shown
+from genpd.link.codecs import Unchanged
+from genpd.link.rate import FixedRate
+from genpd.live.comparison import Errors, Pair, padded
 from genpd.predictors import Predictor
-from genpd.reporting.labels import LABEL_FULL_SIZE, STATE_COLOURS, TRUTH_COLOUR, Colour, labelled
+from genpd.reporting.labels import LABEL_FULL_SIZE, STATE_COLOURS, TRUTH_COLOUR, Colour, labelled, mark_unseen
+from genpd.simulation.clocks import VirtualClock
+from genpd.simulation.compute import FREE, Compute
+from genpd.simulation.episode import Observation, System, run_episode
+from genpd.simulation.network import Network
 from genpd.sources.drive import Drive, usual_step
 from genpd.sources.writer import write_video
+
+T = TypeVar("T")
 
 MAX_H264_SIDE = 16384
 PANELS = 3
 LABEL_WIDTH = 560  # the longest label, at the font's own size
 LEGIBLE_SCALE = 0.5
+CONNECTING_S = 0.5  # beside a round trip, so that the link is up before the first frame
 
 
 @dataclass(frozen=True)
@@ -36,33 +48,63 @@ class Replay:
         size: What every frame is cropped and resized to.
         delay_s: From capture to arrival.
         max_age_ms: As for `PredictiveDisplay`.
+        with_signals: Whether the recording's signals are used. Measurements are delayed too; commands are not.
     """
 
     drive: Drive
     size: Size
     delay_s: float
     max_age_ms: float
+    with_signals: bool = True
 
-    def views(
-        self, predictor: Predictor, cost_s: Callable[[Outcome, float], float] = lambda *_: 0.0
-    ) -> Iterator[tuple[Pair, np.ndarray]]:
+    def views(self, predictor: Predictor, compute: Compute = FREE) -> Generator[tuple[Pair, np.ndarray], None, None]:
         """Yield what is shown at each frame's time, and that frame. By default predicting takes no time."""
-        times_s = self.drive.times_s.tolist()
-        clock = VirtualExecutor(cost_s, times_s[0])
-        on_the_way = deque[tuple[np.ndarray, float]]()
-        with closing(self.drive), closing(Comparison(predictor, self.drive.fps, self.max_age_ms, clock)) as displays:
-            for index, now in enumerate(times_s):
-                truth = self.drive.pictures(index, [self.size])[0]
-                on_the_way.append((truth, now))
-                while on_the_way and on_the_way[0][1] + self.delay_s <= now + SAME_TIME_S:
-                    frame, captured_at = on_the_way.popleft()
-                    clock.advance(min(captured_at + self.delay_s, now))
-                    displays.push(frame, captured_at)
-                clock.advance(now)
-                pair = displays.render(now)
-                if pair.predicted.fault:
-                    raise PredictionError(f"At {now - times_s[0]:.2f} s of {self.drive.name}: {pair.predicted.fault}")
-                yield pair, truth
+        clock = VirtualClock(-2 * self.delay_s - CONNECTING_S)
+        system = System(predictor, Unchanged(), FixedRate(), max_age_ms=self.max_age_ms, compute=compute)
+        with closing(self.drive), closing(_one_ahead(self._observations(predictor))) as observations:
+            world = _Recording(observations, self.drive.fps, predictor.size_multiple)
+            screens = run_episode(world, Network(clock, None, self.delay_s), clock, system, self._time_s)
+            try:
+                for screen in screens:
+                    yield Pair.of(screen.shown, self.size), world.truth
+            except InputError:
+                raise
+            except (Exception, SystemExit) as error:
+                place = f"At {clock.now_s():.2f} s of {self.drive.name}"
+                raise PredictionError(f"{place}: The predictor failed: {type(error).__name__}: {error}") from error
+
+    def _time_s(self, index: int) -> float:
+        times_s = self.drive.times_s
+        return float(times_s[index] - times_s[0]) if index < len(times_s) else math.inf
+
+    def _observations(self, predictor: Predictor) -> Generator[Observation, None, None]:
+        drive, first_s = self.drive, float(self.drive.times_s[0])
+        earlier_s = first_s - 1 / drive.fps
+        for index, time_s in enumerate(drive.times_s.tolist()):
+            is_used = self.with_signals and predictor.uses_signals
+            signals = drive.signals_between(earlier_s, time_s).shifted(-first_s) if is_used else Signals()
+            yield Observation(drive.pictures(index, [self.size])[0], signals)
+            earlier_s = time_s
+
+
+class _Recording:
+    """A `World` that nothing steers. `truth` is its last frame, as recorded."""
+
+    truth: np.ndarray
+
+    def __init__(self, observations: Iterator[Observation], fps: float, size_multiple: int) -> None:
+        self.fps = fps
+        self._observations = observations
+        self._size_multiple = size_multiple
+
+    def observe(self, t_s: float) -> Observation | None:
+        if (observation := next(self._observations, None)) is None:
+            return None
+        self.truth = observation.image
+        return Observation(padded(observation.image, self._size_multiple), observation.signals)
+
+    def react(self, t_s: float, shown: Shown) -> Mapping[str, float]:
+        return {}
 
 
 class Prediction:
@@ -70,71 +112,94 @@ class Prediction:
 
     Args:
         replay: What to show.
-        source: The path that it is read from.
         out: The MP4 file to write.
         is_alone: Write the prediction alone, instead of delayed, predicted and true side by side.
+        overwrite: Whether `out` may replace a file. It never replaces the recording.
     """
 
-    def __init__(self, replay: Replay, source: Path, out: Path, is_alone: bool) -> None:
-        length_s = replay.drive.times_s[-1] - replay.drive.times_s[0]
+    def __init__(self, replay: Replay, out: Path, is_alone: bool, overwrite: bool = False) -> None:
+        drive = replay.drive
+        length_s = drive.times_s[-1] - drive.times_s[0]
         if replay.delay_s > length_s:
-            raise InputError(f"{source} lasts {1000 * length_s:.0f} ms, so no frame would arrive. Lower --delay-ms.")
+            raise InputError(
+                f"{drive.name} lasts {1000 * length_s:.0f} ms, so no frame would arrive. Lower --delay-ms."
+            )
         if not is_alone and PANELS * replay.size.width > MAX_H264_SIDE:
             raise InputError(f"Three panels of {replay.size} are too wide for H.264. Use --alone or --resolution.")
-        _check_output(out, source)
+        if out.suffix.lower() != ".mp4":
+            raise InputError(f"--out must name a file that ends in .mp4, not {out}.")
+        self.out = Path(os.path.realpath(out.parent), out.name)  # a folder that is yet to be made hides no file
+        check_output(self.out, drive.files([0]), overwrite)
         self.replay = replay
-        self.out = out
         self.is_alone = is_alone
         self._states = Counter[str]()
+        self._faults = dict[str, None]()
         self._error_sums = np.zeros(len(Errors._fields))
 
     def run(self, predictor: Predictor) -> int:
         """Write the video, and print the errors. Returns the exit status."""
-        drive = self.replay.drive
-        write_video(self.out, self._pictures(predictor), 1 / usual_step(drive.times_s))  # drive.fps is rounded
+        replay, drive = self.replay, self.replay.drive
+        with closing(self._pictures(predictor)) as pictures:
+            write_video(self.out, pictures, 1 / usual_step(drive.times_s))  # drive.fps is rounded
         delayed, predicted = self._error_sums / self._states.total()
         states = ", ".join(f"{count} {state}" for state, count in self._states.most_common())
-        print(f"Wrote {self.out}: {len(drive.times_s)} frames at {drive.fps:g} FPS, panels of {self.replay.size}.")
-        print(f"Shown once the first frame had arrived: {states}.")
+        print(f"Wrote {self.out}: {len(drive.times_s)} frames at {drive.fps:g} FPS, panels of {replay.size}.")
+        print(f"Shown once the first frame had arrived: {states}.", *self._faults)
+        if replay.with_signals and predictor.uses_signals:
+            first_s = float(drive.times_s[0])
+            if names := list(drive.signals_between(first_s - 1, min(first_s + 5, drive.times_s[-1]))):
+                print(f"The predictor was also given {', '.join(names)}. --no-signals leaves them out.")
         ratio = f" ({predicted / delayed:.2f} of delayed)" if delayed else ""
         print(f"Error (MAD, 0 to 255): delayed {delayed:.2f}, predicted {predicted:.2f}{ratio}")
-        if self.replay.delay_s + 1 / drive.fps > self.replay.max_age_ms / 1000:
-            print(f"Predictions stop at {self.replay.max_age_ms:g} ms. Raise --max-age-ms to cover this delay.")
+        if replay.delay_s + 1 / drive.fps > replay.max_age_ms / 1000:
+            print(f"Predictions stop at {replay.max_age_ms:g} ms. Raise --max-age-ms to cover this delay.")
         return 0
 
-    def _pictures(self, predictor: Predictor) -> Iterator[np.ndarray]:
-        with progress_bar("Predicting", len(self.replay.drive.times_s)) as bar:
-            for pair, truth in self.replay.views(predictor):
-                if errors := pair.errors(truth):
-                    self._error_sums += errors
-                    self._states[pair.predicted.state] += 1
-                predicted = _panel("genpd", pair.predicted, truth)
-                if self.is_alone:
-                    yield predicted
-                else:
-                    delayed = _panel("delayed", pair.delayed, truth)
-                    yield np.hstack([delayed, predicted, _labelled(truth.copy(), "true", TRUTH_COLOUR)])
+    def _pictures(self, predictor: Predictor) -> Generator[np.ndarray, None, None]:
+        """Yield each frame of the video, always in the same array."""
+        width, height = self.replay.size
+        picture = np.empty((height, width * (1 if self.is_alone else PANELS), 3), np.uint8)
+        panels = np.hsplit(picture, picture.shape[1] // width)
+        views = _one_ahead(self.replay.views(predictor))
+        with closing(views), progress_bar("Predicting", len(self.replay.drive.times_s)) as bar:
+            for pair, truth in views:
+                self._score(pair, truth)
+                _draw(panels[len(panels) // 2], "genpd", pair.predicted)
+                if not self.is_alone:
+                    _draw(panels[0], "delayed", pair.delayed)
+                    panels[2][:] = truth
+                    _label(panels[2], "true", TRUTH_COLOUR)
+                yield picture
                 bar.update()
 
-
-def _check_output(out: Path, source: Path) -> None:
-    if out.suffix.lower() != ".mp4" or out.is_dir():
-        raise InputError(f"--out must name a file that ends in .mp4, not {out}.")
-    target = out.resolve()
-    if source.exists() and target.exists() and target.samefile(source):
-        raise InputError(f"--out {out} is the input itself. Choose another name.")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"Cannot write {out}: {folder} is not a folder that you may write to. Choose another --out.")
+    def _score(self, pair: Pair, truth: np.ndarray) -> None:
+        if errors := pair.errors(truth):
+            self._error_sums += errors
+            self._states[pair.predicted.state] += 1
+        if pair.predicted.fault:
+            self._faults[pair.predicted.fault] = None
 
 
-def _panel(name: str, shown: Shown, truth: np.ndarray) -> np.ndarray:
+def _one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Make each item on another thread while the last one is being used."""
+    with closing(items), ThreadPoolExecutor(1) as worker:
+        coming = worker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = worker.submit(next, items, None)
+            yield item
+
+
+def _draw(panel: np.ndarray, name: str, shown: Shown) -> None:
     if shown.image is None:
-        return _labelled(np.zeros_like(truth), f"{name}: NO VIDEO", STATE_COLOURS["stale"])
-    text = f"{name}: {shown.state.upper()} {1000 * shown.age_s:.0f} ms"
-    return _labelled(shown.image, text, STATE_COLOURS[shown.state])
+        panel[:] = 0
+        _label(panel, f"{name}: NO VIDEO", STATE_COLOURS["stale"])
+        return
+    panel[:] = shown.image
+    if shown.is_prediction:
+        mark_unseen(panel, shown.unseen)
+    _label(panel, f"{name}: {shown.state.upper()} {1000 * shown.age_s:.0f} ms", STATE_COLOURS[shown.state])
 
 
-def _labelled(image: np.ndarray, text: str, colour: Colour) -> np.ndarray:
-    height, width = image.shape[:2]
-    return labelled(image, text, colour, min(width / LABEL_WIDTH, max(LEGIBLE_SCALE, height / LABEL_FULL_SIZE.height)))
+def _label(panel: np.ndarray, text: str, colour: Colour) -> None:
+    height, width = panel.shape[:2]
+    labelled(panel, text, colour, min(width / LABEL_WIDTH, max(LEGIBLE_SCALE, height / LABEL_FULL_SIZE.height)))

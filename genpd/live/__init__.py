@@ -1,1 +1,1 @@
-"""The delayed feed beside its prediction, in real time and in a browser."""
+"""Pictures in a browser: the server, the operator's page, and the preview of `genpd live`."""

@@ -1,14 +1,14 @@
-"""One feed on two displays: as it arrives, and predicted."""
+"""The delayed feed beside its prediction, and the error of each."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from genpd.display.display import PredictiveDisplay, Shown
-from genpd.display.executors import Executor, VirtualExecutor
+from genpd.core.size import Size
+from genpd.display.shown import Shown
 from genpd.metrics.pixels import mad
-from genpd.predictors import Predictor
 
 MAX_DELAY_MS = 4000  # frames on their way are held in memory; at 240 FPS this is also about the longest horizon
 
@@ -26,37 +26,27 @@ class Pair(NamedTuple):
     delayed: Shown
     predicted: Shown
 
+    @classmethod
+    def of(cls, shown: Shown, size: Size) -> Self:
+        """Split a display's picture, and crop off what `padded` added to frames of `size`."""
+        if shown.image is not None and shown.real is not None and shown.image.shape[1::-1] != size:
+            region = np.s_[: size.height, : size.width]
+            find_unseen = partial(_cropped_unseen, shown, region) if shown.is_prediction else None
+            image, real = (np.ascontiguousarray(one[region]) for one in (shown.image, shown.real))
+            shown = replace(shown, image=image, real=real, find_unseen=find_unseen)
+        return cls(shown.held(), shown)
+
     def errors(self, truth: np.ndarray) -> Errors | None:
         """Score both pictures; None until frames of the true one's size have arrived."""
         images = [shown.image for shown in self if shown.image is not None and shown.image.shape == truth.shape]
         return Errors(*(mad(image, truth) for image in images)) if len(images) == len(self) else None
 
 
-class Comparison:
-    """Two displays that get the same frames, of any size. Arguments are those of `PredictiveDisplay`."""
+def padded(frame: np.ndarray, size_multiple: int) -> np.ndarray:
+    """Extend a frame to a size that a predictor takes."""
+    below, beside = (-side % size_multiple for side in frame.shape[:2])
+    return np.pad(frame, ((0, below), (0, beside), (0, 0)), mode="edge") if below or beside else frame
 
-    def __init__(self, predictor: Predictor, fps: float, max_age_ms: float, executor: Executor | None = None) -> None:
-        self.fps = fps
-        self._size_multiple = predictor.size_multiple
-        self._predicted = PredictiveDisplay(predictor, fps, max_age_ms, executor=executor)
-        self._delayed = PredictiveDisplay(None, fps, max_age_ms, executor=VirtualExecutor(lambda *_: 0.0))
 
-    def close(self) -> None:
-        """Stop predicting."""
-        self._predicted.close()
-
-    def push(self, frame: np.ndarray, captured_at: float) -> None:
-        """Hand a frame to both, extended to a size that the predictor takes."""
-        self._delayed.push(frame, captured_at)
-        below, beside = (-side % self._size_multiple for side in frame.shape[:2])
-        if below or beside:
-            frame = np.pad(frame, ((0, below), (0, beside), (0, 0)), mode="edge")
-        self._predicted.push(frame, captured_at)
-
-    def render(self, now: float) -> Pair:
-        """Return both pictures for time `now`."""
-        delayed, predicted = self._delayed.render(now), self._predicted.render(now)
-        if delayed.image is not None and predicted.image is not None:
-            height, width = delayed.image.shape[:2]
-            predicted = replace(predicted, image=np.ascontiguousarray(predicted.image[:height, :width]))
-        return Pair(delayed, predicted)
+def _cropped_unseen(shown: Shown, region: tuple[slice, slice]) -> np.ndarray | None:
+    return None if shown.unseen is None else shown.unseen[region]

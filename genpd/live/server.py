@@ -1,113 +1,137 @@
-"""The web server: the page's files, and a WebSocket on which the page asks for one view at a time."""
+"""The web server: a page's files, and a WebSocket on which the page asks for one view at a time."""
 
 import asyncio
 import json
 import signal
-import socket
+import threading
 import time
 from contextlib import suppress
 from importlib.resources import files
+from pathlib import PurePosixPath
+from typing import Any, Protocol
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from genpd.live.access import PAGE_HEADERS, own_page_only
-from genpd.live.comparison import MAX_DELAY_MS
-from genpd.live.pipeline import Pipeline
+from genpd.live.access import PAGE_HEADERS, Listener
 from genpd.live.view import View
 
-PAGE_FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/plot.js": ("plot.js", "text/javascript"),
-}
+PAGE_FOLDER = files("genpd.live") / "page"
+ASSET_TYPES = {".css": "text/css", ".js": "text/javascript"}
 NEXT = "next"
 MAX_REQUEST_BYTES = 1024
 HEARTBEAT_S = 20.0
 SHUTDOWN_S = 0.2
+SCREEN_FPS = 30
+
+
+class Page(Protocol):
+    """What a server shows.
+
+    Attributes:
+        html: The name of its file in genpd/live/page, whose scripts and styles are all served.
+    """
+
+    html: str
+
+    def view(self, now: float) -> View:
+        """Return what to show at `now`, on `time.monotonic`. It is called on a worker thread, one call at a time.
+
+        An error ends the server, which raises it.
+        """
+
+    def obey(self, control: Any) -> bool:
+        """Apply what a browser sent, parsed from JSON, at once. False, for anything else, closes its connection."""
 
 
 class Server:
-    """Serves a pipeline's newest view. A page gets one only when it asks, so nothing queues behind a slow one.
+    """Serves a page's newest view. A browser gets one only when it asks, so nothing queues behind a slow one.
 
     Args:
-        pipeline: Not yet started.
+        page: What to show.
         listener: From `access.listen`.
-        host: The name that it was bound by.
+        fps: How often a view is made, whether or not a browser is watching.
     """
 
-    def __init__(self, pipeline: Pipeline, listener: socket.socket, host: str) -> None:
-        self.pipeline = pipeline
+    def __init__(self, page: Page, listener: Listener, fps: float = SCREEN_FPS) -> None:
+        self.page = page
         self.listener = listener
-        self.host = host
+        self.fps = fps
         self._view: View | None = None
         self._changed = asyncio.Event()
 
-    def run(self) -> None:
-        """Serve until Ctrl+C or SIGTERM."""
-
-        async def serve_until_terminated() -> None:
-            serving = asyncio.create_task(self.serve())
-            signal.signal(signal.SIGTERM, lambda *_: serving.get_loop().call_soon_threadsafe(serving.cancel))
-            await serving
-
-        with suppress(KeyboardInterrupt, asyncio.CancelledError):
-            asyncio.run(serve_until_terminated())
-
     async def serve(self) -> None:
-        """Serve until cancelled, or raise the error that stopped the pipeline."""
-        app = web.Application(middlewares=[own_page_only(self.host)])
-        app.add_routes([web.get("/views", self._talk), *(web.get(path, _page_file) for path in PAGE_FILES)])
+        """Serve until cancelled, or until the page raises."""
+        app = web.Application()
+        assets = [file.name for file in PAGE_FOLDER.iterdir() if PurePosixPath(file.name).suffix in ASSET_TYPES]
+        app.add_routes([web.get("/", self._html), web.get("/views", self._talk)])
+        app.add_routes(web.get(f"/{name}", self._asset) for name in assets)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_S)
         await runner.setup()
-        in_loop = asyncio.get_running_loop().call_soon_threadsafe
-        errors = asyncio.Queue[Exception]()
         try:
-            await web.SockSite(runner, self.listener).start()
-            self.pipeline.start(lambda view: in_loop(self._show, view), lambda error: in_loop(errors.put_nowait, error))
-            raise await errors.get()
+            await web.SockSite(runner, self.listener.socket).start()
+            await self._make_views()
         finally:
-            self.pipeline.close()
             await runner.cleanup()
 
-    def _show(self, view: View) -> None:
-        self._view = view
-        self._changed.set()
-        self._changed.clear()
+    async def _make_views(self) -> None:
+        due_s = time.monotonic()
+        while True:
+            self._view = await asyncio.to_thread(lambda: self.page.view(time.monotonic()))
+            self._changed.set()
+            self._changed.clear()
+            due_s = max(due_s + 1 / self.fps, time.monotonic())
+            await asyncio.sleep(due_s - time.monotonic())
+
+    async def _html(self, request: web.Request) -> web.Response:
+        self.listener.check_token(request)
+        return self._file(request, self.page.html, "text/html")
+
+    async def _asset(self, request: web.Request) -> web.Response:
+        return self._file(request, request.path[1:], ASSET_TYPES[PurePosixPath(request.path).suffix])
+
+    def _file(self, request: web.Request, name: str, content_type: str) -> web.Response:
+        self.listener.check_origin(request)
+        body = (PAGE_FOLDER / name).read_bytes()
+        return web.Response(body=body, content_type=content_type, charset="utf-8", headers=PAGE_HEADERS)
 
     async def _talk(self, request: web.Request) -> web.WebSocketResponse:
-        page = web.WebSocketResponse(heartbeat=HEARTBEAT_S, compress=False, max_msg_size=MAX_REQUEST_BYTES)
-        await page.prepare(request)
+        self.listener.check_origin(request)
+        self.listener.check_token(request)
+        browser = web.WebSocketResponse(heartbeat=HEARTBEAT_S, compress=False, max_msg_size=MAX_REQUEST_BYTES)
+        await browser.prepare(request)
         sent = None
         with suppress(ConnectionError):
-            async for message in page:
+            async for message in browser:
                 if message.type is WSMsgType.TEXT and message.data == NEXT:
                     asked_s = time.monotonic()
                     while (view := self._view) is None or view is sent:
                         await self._changed.wait()
-                    await page.send_bytes(await asyncio.to_thread(view.message, asked_s))
+                    await browser.send_bytes(await asyncio.to_thread(view.message, asked_s))
                     sent = view
                 elif not (message.type is WSMsgType.TEXT and self._obey(message.data)):
-                    await page.close(code=WSCloseCode.UNSUPPORTED_DATA)
-        return page
+                    await browser.close(code=WSCloseCode.UNSUPPORTED_DATA)
+        return browser
 
     def _obey(self, text: str) -> bool:
-        """Apply a control. Returns False for anything else."""
         try:
             control = json.loads(text)
         except (ValueError, RecursionError):
             return False
-        match control:
-            case {"delay_ms": int(delay_ms)} if 0 <= delay_ms <= MAX_DELAY_MS:
-                self.pipeline.uplink.delay_ms = int(delay_ms)
-            case {"is_cut": bool(is_cut)}:
-                self.pipeline.uplink.is_cut = is_cut
-            case _:
-                return False
-        return True
+        return self.page.obey(control)
 
 
-async def _page_file(request: web.Request) -> web.Response:
-    name, content_type = PAGE_FILES[request.path]
-    body = (files("genpd.live") / "page" / name).read_bytes()
-    return web.Response(body=body, content_type=content_type, charset="utf-8", headers=PAGE_HEADERS)
+def serve(page: Page, listener: Listener, fps: float = SCREEN_FPS) -> None:
+    """Run a `Server` until Ctrl+C or SIGTERM."""
+
+    async def serve_until_terminated() -> None:
+        serving = asyncio.create_task(Server(page, listener, fps).serve())
+        if threading.current_thread() is not threading.main_thread():
+            return await serving
+        earlier = signal.signal(signal.SIGTERM, lambda *_: serving.get_loop().call_soon_threadsafe(serving.cancel))
+        try:
+            await serving
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
+
+    with suppress(KeyboardInterrupt, asyncio.CancelledError):
+        asyncio.run(serve_until_terminated())

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import struct
 import threading
 import time
 from collections.abc import Iterator
@@ -14,15 +15,16 @@ from av.video.reformatter import VideoReformatter
 from genpd.core.errors import InputError
 from genpd.core.size import Size
 from genpd.sources.address import Address
+from genpd.sources.capture_clock import CaptureClock
 from genpd.sources.drive import fit, usual_step
 from genpd.sources.feed import Captured, Feed
 from genpd.sources.video import is_raw_stream, to_rgb
 
 logger = logging.getLogger(__name__)
 
-OPEN_TIMEOUT_S, READ_TIMEOUT_S, RETRY_S = 5.0, 2.0, 0.25
-MAX_BACKLOG_S = 2.0  # a connection that is further behind is dropped, with all that it has buffered
-CLOCK_DRIFT = 1e-3  # how much slower than ours the sender's clock may run
+OPEN_TIMEOUT_S, READ_TIMEOUT_S, RETRY_S = 5.0, 5.0, 0.25
+# Further behind than this, frames that come within so much of an interval are only decoded, to catch up.
+MAX_BACKLOG_S, CATCHING_UP = 2.0, 0.5
 # The rate that a stream declares is often a guess, so it is measured on the first frames.
 RATE_FRAMES, RATE_S = 5, 0.2
 MIN_FPS, MAX_FPS = 1.0, 240.0
@@ -31,32 +33,13 @@ NO_BUFFERING = {"analyzeduration": "1", "probesize": "500000", "fpsprobesize": "
 REFUSALS = (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError, av.error.ProtocolNotFoundError)
 
 
-class CaptureClock:
-    """Dates a sender's frames on our clock, taking the quickest frame so far to have had no delay.
-
-    Jitter and bursts then leave the spacing of frames alone, and a frame that was held up is known to be old.
-    """
-
-    def __init__(self) -> None:
-        self._offset_s = math.inf
-        self._stamp_s = -math.inf
-
-    def capture_time_s(self, stamp_s: float | None, arrival_s: float) -> float:
-        """Return when a frame was captured, from the sender's timestamp if it has one."""
-        if stamp_s is None:
-            return arrival_s
-        step_s, self._stamp_s = stamp_s - self._stamp_s, stamp_s
-        drifted_s = self._offset_s + CLOCK_DRIFT * step_s if step_s > 0 else math.inf  # else the sender restarted
-        self._offset_s = min(drifted_s, arrival_s - stamp_s)
-        return stamp_s + self._offset_s
-
-
 class CaptureFeed(Feed):
-    """A camera or a stream. A stream that is not there yet is waited for."""
+    """A camera or a stream. A stream that is not there yet is waited for. `latency_s` is `CaptureClock`'s."""
 
-    def __init__(self, address: Address, size: Size | None = None) -> None:
+    def __init__(self, address: Address, size: Size | None = None, latency_s: float | None = None) -> None:
         super().__init__(address.name, size)
         self.address = address
+        self._clock = CaptureClock(latency_s)
         self.trouble = f"Waiting for a keyframe from {self.name}."
 
     def frames(self, stop: threading.Event) -> Iterator[Captured]:
@@ -90,25 +73,27 @@ class CaptureFeed(Feed):
             logger.warning(trouble or f"{self.name} is sending video.")
 
     def _connection(self, stop: threading.Event) -> Iterator[Captured]:
-        clock, reformatter = CaptureClock(), VideoReformatter()
+        clock, reformatter = self._clock, VideoReformatter()
         first_times_s: list[float] = []
-        fps = None
-        for frame, stamp_s in self._decoded(stop):
-            arrival_s = time.monotonic()
+        fps, yielded_s = None, -math.inf
+        for frame, stamp_s, arrival_s in self._decoded(stop):
             time_s = clock.capture_time_s(stamp_s, arrival_s)
-            if arrival_s - time_s > MAX_BACKLOG_S:
-                raise OSError(0, f"it is more than {MAX_BACKLOG_S:g} s behind")
+            self.notes = [f"{doubt} Ages are lower bounds."] if (doubt := clock.doubt) else []
             if fps is None:
                 first_times_s.append(arrival_s if stamp_s is None else stamp_s)
                 if len(first_times_s) < RATE_FRAMES or np.ptp(first_times_s) < RATE_S:
                     continue
                 fps = float(np.clip(1 / usual_step(np.array(first_times_s)), MIN_FPS, MAX_FPS))
+            if clock.behind_s > MAX_BACKLOG_S and arrival_s - yielded_s < CATCHING_UP / fps:
+                continue
             Size(frame.width, frame.height).checked(self.name)
             pixels = to_rgb(frame, reformatter)
-            yield Captured(fit(pixels, self.size) if self.size else pixels, time_s, fps)
+            yield Captured(fit(pixels, self.size) if self.size else pixels, time_s, fps, clock.is_delay_known)
+            yielded_s = time.monotonic()
 
-    def _decoded(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float | None]]:
-        """Connect, and yield each sound frame with the sender's timestamp in seconds."""
+    def _decoded(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float | None, float]]:
+        """Connect, and yield each sound frame with the sender's timestamp and its arrival time, in seconds."""
+        self._clock.reconnect()
         with av.open(
             self.address.target,
             format=self.address.format,
@@ -120,11 +105,20 @@ class CaptureFeed(Feed):
                 raise OSError(0, "it has no video stream")
             stream = container.streams.video[0]
             stream.thread_type = "SLICE"  # each frame thread would hold one frame back
-            is_stamped = not is_raw_stream(container)
+            is_stamped, read_s = not is_raw_stream(container), time.monotonic()
             for packet in container.demux(stream):
                 if stop.is_set():
                     return
+                # A raw stream's frame is known to be whole only when the next begins, or the wait for that ends.
+                begun_s, read_s = read_s, time.monotonic()
+                self._note_report(packet)
                 with suppress(av.error.InvalidDataError):  # after a lost packet, or until the first keyframe
                     for frame in stream.decode(packet):
                         if not frame.is_corrupt:
-                            yield frame, frame.time if is_stamped else None
+                            yield (frame, frame.time, read_s) if is_stamped else (frame, None, begun_s)
+
+    def _note_report(self, packet: av.Packet) -> None:
+        """Pass on the capture time that FFmpeg works out from RTCP sender reports: Unix microseconds."""
+        if packet.pts is not None and packet.time_base and packet.has_sidedata("prft"):
+            (unix_us,) = struct.unpack_from("=q", bytes(packet.get_sidedata("prft")))
+            self._clock.report(float(packet.pts * packet.time_base), unix_us / 1e6 - time.time() + time.monotonic())

@@ -3,7 +3,7 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,11 +20,13 @@ class Captured:
         pixels: uint8 RGB (H, W, 3).
         time_s: When it was captured, on the clock of `time.monotonic`.
         fps: The feed's usual rate.
+        is_delay_known: False if `time_s` is only the latest that it can be.
     """
 
     pixels: np.ndarray
     time_s: float
     fps: float
+    is_delay_known: bool = True
 
 
 class Feed(ABC):
@@ -34,12 +36,14 @@ class Feed(ABC):
         name: What to call it; safe to show, so never with a password.
         size: What frames are cropped and resized to; None keeps the source's size.
         trouble: Why no frames are coming, while they are not.
+        notes: What a viewer should know about the frames that do.
     """
 
     def __init__(self, name: str, size: Size | None) -> None:
         self.name = name
         self.size = size
         self.trouble: str | None = None
+        self.notes: Sequence[str] = ()
 
     @abstractmethod
     def frames(self, stop: threading.Event) -> Iterator[Captured]:

@@ -10,8 +10,10 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
 from genpd.core.files import replacing
+from genpd.core.frame import to_i420
 
-BT709 = 1  # FFmpeg's code for the matrix; players guess an untagged one from the frame size
+BT709, BT601 = 1, 6  # FFmpeg's codes for the matrix; players guess an untagged one from the frame size
+MAX_CAREFUL_PIXELS = 1920 * 1080  # larger frames are coded quicker, into a larger file
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], fps: float, crf: int = 20) -> None:
@@ -25,18 +27,25 @@ def write_video(path: Path, frames: Iterable[np.ndarray], fps: float, crf: int =
 def video_writer(path: Path, fps: float, crf: int = 20) -> Iterator[Callable[[np.ndarray], None]]:
     """Like `write_video`, for a caller that is handed its frames. Yields the function that takes each one."""
     with replacing(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
-        options = {"crf": str(crf), "preset": "veryfast"}
-        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options=options)
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001))
 
         def append(image: np.ndarray) -> None:
+            height, width = image.shape[:2]
+            frame = _to_yuv(image)
             if not stream.codec_context.is_open:
-                stream.height, stream.width = image.shape[:2]
-                stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
-                stream.codec_context.colorspace = BT709
-            frame = av.VideoFrame.from_ndarray(image, format="rgb24").reformat(
-                format=stream.pix_fmt, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
-            )
+                stream.height, stream.width, stream.pix_fmt = height, width, frame.format.name
+                stream.codec_context.colorspace = BT601
+                preset = "veryfast" if height * width <= MAX_CAREFUL_PIXELS else "ultrafast"
+                stream.codec_context.options = {"crf": str(crf), "preset": preset}
             container.mux(stream.encode(frame))
 
         yield append
         container.mux(stream.encode())
+
+
+def _to_yuv(image: np.ndarray) -> av.VideoFrame:
+    if any(side % 2 for side in image.shape[:2]):
+        return av.VideoFrame.from_ndarray(image, format="rgb24").reformat(
+            format="yuv444p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
+        )
+    return av.VideoFrame.from_numpy_buffer(to_i420(image), format="yuv420p")

@@ -17,6 +17,7 @@ from tests.footage import moving_frames, save_video
         ("synthetic --port 70000", "a port up to 65535"),
         ("synthetic --host=", "Give an address"),
         ("synthetic --delay-ms 5000", "at most 4000"),
+        ("synthetic --latency-ms 80", "for a camera or a stream"),
         ("synthetic --trace missing.csv", "not a file"),
         ("synthetic --trace.holes hold", "Name one with --trace"),
     ],

@@ -1,12 +1,15 @@
 import re
 import tracemalloc
 from fractions import Fraction
+from typing import ClassVar
 
 import av
 import numpy as np
 import pytest
 
-from genpd.reporting.labels import STATE_COLOURS
+from genpd.predictors import Predictor
+from genpd.predictors.persistence import HeldFrame
+from genpd.reporting.labels import STATE_COLOURS, mark_unseen
 from tests.footage import distance, moving_frames, save_video
 from tests.models import Linear
 
@@ -91,7 +94,7 @@ def test_memory_does_not_grow_with_the_video(genpd, tmp_path):
     def peak_bytes(count):
         video = save_video(tmp_path / f"{count}.mp4", moving_frames(count, (WIDTH, HEIGHT)))
         tracemalloc.start()
-        assert genpd("predict", video, "--model", "persistence", "--out", "out.mp4").status == 0
+        assert genpd("predict", video, "--model", "persistence", "--out", f"out{count}.mp4").status == 0
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
@@ -104,9 +107,55 @@ def test_never_overwrites_its_input(genpd, video, link):
     before, out = video.read_bytes(), video.with_name("other.mp4") if link else "missing/../drive.mp4"
     if link:
         getattr(out, link)(video)
-    result = genpd("predict", video, "--out", out)
+    result = genpd("predict", video, "--out", out, "--overwrite")
     assert (result.status, video.read_bytes()) == (2, before)
-    assert "the input itself" in result.err
+    assert "is an input" in result.err
+
+
+def test_never_overwrites_the_recording_in_a_folder(genpd, video):
+    before = video.read_bytes()
+    assert genpd("predict", video.parent, "--out", video, "--overwrite").status == 2
+    assert video.read_bytes() == before
+
+
+def test_replaces_another_file_only_when_asked(genpd, video):
+    out = video.with_name("out.mp4")
+    out.write_text("precious")
+    result = genpd("predict", video, "--model", "persistence", "--out", out)
+    assert (result.status, out.read_text()) == (2, "precious")
+    assert "--overwrite" in result.err
+    assert genpd("predict", video, "--model", "persistence", "--out", out, "--overwrite").status == 0
+    assert len(read(out)[1]) == 20
+
+
+class Listening(Predictor):
+    """Records the newest speed and steering that each forecast is given, by the time of its last frame."""
+
+    uses_signals = True
+    heard: ClassVar = {}
+
+    def forecast(self, history):
+        newest_s = {name: round(series.times_s[-1], 3) for name, series in history.signals.items()}
+        self.heard[round(history.frames[-1].time_s, 3)] = newest_s
+        return HeldFrame(history.frames[-1])
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-signals"]])
+def test_measurements_arrive_late_and_commands_at_once(genpd, video, flags):
+    rows = "".join(f"{tick / 50},{tick},{tick}\n" for tick in range(100))
+    video.with_suffix(".csv").write_text(f"time_s,speed_mps,steering\n{rows}")
+    result = genpd("predict", video, "--model", f"{__name__}.Listening", "--out", "out.mp4", *flags)
+    expected = {} if flags else {"speed_mps": pytest.approx(0.97, abs=0.031), "steering": 1.2}
+    assert Listening.heard[1.0] == expected
+    assert ("also given" in result.out) == (not flags)
+
+
+def test_unseen_pixels_are_hatched():
+    unseen = np.zeros((60, 60), bool)
+    unseen[:, :30] = True
+    marked = mark_unseen(np.zeros((60, 60, 3), np.uint8), unseen)[..., 0] > 0
+    assert 0 < marked[unseen].mean() < 0.2
+    assert not marked[~unseen].any()
 
 
 @pytest.mark.parametrize(

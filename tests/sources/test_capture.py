@@ -1,6 +1,10 @@
+import itertools
+import socket
 import threading
+import time
 from contextlib import contextmanager
 
+import av
 import numpy as np
 import pytest
 
@@ -8,13 +12,15 @@ from genpd.core.errors import InputError
 from genpd.core.size import Size
 from genpd.sources import capture
 from genpd.sources.address import find_address
-from genpd.sources.capture import CaptureClock, CaptureFeed
-from tests.senders import FPS, PASSWORD, RtspCamera, UdpSender, number_of, wait_for
+from genpd.sources.capture import CaptureFeed
+from genpd.sources.capture_clock import CaptureClock
+from tests.footage import moving_frames
+from tests.senders import FPS, PASSWORD, X264, RtspCamera, UdpSender, number_of, wait_for
 
 
 @contextmanager
-def watching(url, size=None):
-    feed, frames, stop = CaptureFeed(find_address(url), size), [], threading.Event()
+def watching(url, size=None, latency_s=None):
+    feed, frames, stop = CaptureFeed(find_address(url), size, latency_s), [], threading.Event()
     threading.Thread(target=lambda: [frames.append(frame) for frame in feed.frames(stop)], daemon=True).start()
     try:
         yield feed, frames
@@ -87,3 +93,58 @@ def test_timestamps_that_jump_or_are_missing_do_not_misdate_frames(stamps_s):
 def test_a_drifting_clock_builds_up_no_age(speed):
     arrivals_s = np.arange(3600.0)
     assert dated(arrivals_s * speed, arrivals_s) == pytest.approx(arrivals_s, abs=1e-6)
+
+
+def test_a_delay_once_measured_is_not_forgotten():
+    stamps_s = np.arange(0, 3600, 0.1)
+    arrivals_s = stamps_s + 3 * (stamps_s > 1)
+    assert arrivals_s[-1] - dated(stamps_s, arrivals_s)[-1] == pytest.approx(3, abs=0.001)
+
+
+def test_a_stated_latency_is_doubted_after_a_restart_from_behind():
+    clock = CaptureClock(latency_s=0.1)
+    assert [clock.capture_time_s(*times) for times in ((0, 50), (1, 54))] == pytest.approx([49.9, 50.9])
+    assert clock.is_delay_known
+    clock.capture_time_s(0, 60)
+    assert not clock.is_delay_known
+    assert "3.0 s behind" in clock.doubt
+
+
+@pytest.mark.parametrize(("delay_s", "is_known"), [(0.7, True), (-0.2, False), (1.7e9, False)])
+def test_rtcp_times_are_believed_only_from_a_clock_that_is_set(delay_s, is_known):
+    clock = CaptureClock()
+    for stamp_s in range(5):
+        clock.report(stamp_s, 100 + stamp_s - delay_s)
+        time_s = clock.capture_time_s(stamp_s, 100 + stamp_s)
+    assert (clock.is_delay_known, time_s) == (is_known, pytest.approx(104 - delay_s * is_known))
+
+
+@pytest.mark.parametrize(("latency_s", "reported_s"), [(None, None), (0.5, None), (None, 1.0)])
+def test_a_cameras_delay_is_known_from_an_option_or_from_rtcp(latency_s, reported_s):
+    with RtspCamera(reported_s) as camera, watching(camera.url, latency_s=latency_s) as (feed, frames):
+        camera.start()
+        wait_for(lambda: len(frames) > 5)
+    last, known_s = frames[-1], latency_s or reported_s
+    assert (last.is_delay_known, bool(feed.notes)) == (bool(known_s), not known_s)
+    if reported_s:
+        assert last.time_s == pytest.approx(camera.started_s + number_of(last.pixels) / FPS - reported_s, abs=0.03)
+
+
+def test_a_raw_streams_last_frame_is_not_dated_when_the_wait_for_another_ends():
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.options = 64, 48, "yuv420p", X264
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        watching(f"tcp://127.0.0.1:{listener.getsockname()[1]}") as (feed, frames),
+        listener.accept()[0] as client,
+    ):
+        for image in itertools.cycle(moving_frames(30)):
+            client.sendall(b"".join(map(bytes, encoder.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))))
+            time.sleep(0.05)
+            if len(frames) > 2:
+                break
+        time.sleep(1)
+        ended_s = time.monotonic()
+        client.close()
+        wait_for(lambda: feed.trouble)
+    assert frames[-1].time_s < ended_s

@@ -1,0 +1,162 @@
+"""`genpd live`: a vehicle and an operator in one process, on a modelled network in real time."""
+
+import math
+import threading
+from collections import deque
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from genpd.core.size import Size
+from genpd.display.executors import JOIN_TIMEOUT_S
+from genpd.link.codecs import H264, Unchanged
+from genpd.link.rate import FixedRate, RateControl
+from genpd.live.comparison import MAX_DELAY_MS, Errors, Pair, padded
+from genpd.live.view import CutDetector, Panel, View, signal_notes
+from genpd.metrics.pixels import mad
+from genpd.predictors import Predictor
+from genpd.simulation.clocks import RealClock
+from genpd.simulation.episode import route_signals
+from genpd.simulation.network import Network
+from genpd.simulation.traces import Trace
+from genpd.sources.feed import Captured, DriveFeed, Feed
+from genpd.teleop.operator import Operator
+from genpd.teleop.signal_input import replay_signals
+from genpd.teleop.vehicle import Vehicle
+
+RATE_WINDOW_S = 0.5
+SCORED_SIZE = Size(192, 120)  # errors are estimated on this many single pixels
+SCORED_PICTURES = 300  # kept for true frames that come late
+MAX_MISMATCH_S = 0.1
+
+
+class Preview:
+    """Sends a feed through a delay or a trace, and shows it delayed beside predicted; give it to `server.serve`.
+
+    It runs inside a `with` block.
+
+    Args:
+        feed: The true frames. A recording's signals are played with it.
+        predictor: A loaded predictor.
+        delay_ms: The delay to add, until a browser changes it.
+        trace: The uplink's rate, which H.264 then follows. Without one, frames cross unchanged.
+        max_age_ms: As for `PredictiveDisplay`.
+    """
+
+    html = "preview.html"
+
+    def __init__(self, feed: Feed, predictor: Predictor, delay_ms: int, trace: Trace | None, max_age_ms: float) -> None:
+        self.feed = feed
+        self._size_multiple = predictor.size_multiple
+        self._size = Size(0, 0)
+        self._scorer, self._cut = _Scorer(), CutDetector()
+        self._error: Exception | None = None
+        self._stop = threading.Event()
+        self._camera = threading.Thread(target=self._film, name="genpd-source", daemon=True)
+        with ExitStack() as parts:
+            clock = parts.enter_context(closing(RealClock()))
+            self.network = network = Network(clock, trace, delay_ms / 1000, offset_s=-clock.now_s())
+            codec, control = (H264(), RateControl()) if trace else (Unchanged(), FixedRate())
+            operator = Operator(predictor, listen=network.operator, max_age_ms=max_age_ms, codec=codec)
+            self._operator = parts.enter_context(operator)
+            self._vehicle = parts.enter_context(Vehicle(network.vehicle, codec=codec, control=control))
+            self._parts = parts.pop_all()
+
+    def __enter__(self) -> Self:
+        self._camera.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Stop, without waiting out a stream that is silent."""
+        self._stop.set()
+        self._camera.join(JOIN_TIMEOUT_S)
+        self._parts.close()
+
+    def view(self, now: float) -> View:
+        if self._error:
+            raise self._error
+        displays = self._operator.displays
+        pair = Pair.of(self._operator.render(now), self._size)
+        self._scorer.add_pictures(pair, now)
+        is_cut = self._cut.is_cut(pair.predicted, now, displays.get(0))
+        panels = [Panel("Delayed feed", pair.delayed, is_cut), Panel("Predictive display", pair.predicted, is_cut)]
+        cause = "The link is cut." if self.network.is_cut else self.feed.trouble
+        alerts = [cause or "No new video is getting through."] if cause or is_cut else []
+        return View(now, panels, alerts, [*self.feed.notes, *signal_notes(displays)], self._status(now))
+
+    def obey(self, control: Any) -> bool:
+        match control:
+            case {"delay_ms": int(delay_ms)} if 0 <= delay_ms <= MAX_DELAY_MS:
+                self.network.delay_s = delay_ms / 1000
+            case {"is_cut": bool(is_cut)}:
+                self.network.is_cut = is_cut
+            case _:
+                return False
+        return True
+
+    def _status(self, now: float) -> dict[str, Any]:
+        network = self.network
+        status = {"source": self.feed.name, "delay_ms": round(1000 * network.delay_s), "is_cut": network.is_cut}
+        if network.trace:
+            played_s = max(now + network.offset_s, RATE_WINDOW_S)
+            mbps = float(network.trace.mean_mbps(played_s - RATE_WINDOW_S, played_s))
+            status["trace"] = {"name": network.trace.name, "mbps": mbps, "used": self._operator.stats().rate_bps / 1e6}
+        return status | {"score": self._scorer.score()}
+
+    def _film(self) -> None:
+        try:
+            for count, frame in enumerate(self.feed.frames(self._stop)):
+                if not count and isinstance(self.feed, DriveFeed):
+                    threading.Thread(target=self._replay, args=[self.feed, frame.time_s], daemon=True).start()
+                self._size, self._vehicle.fps = Size(*frame.pixels.shape[1::-1]), frame.fps
+                pixels = padded(frame.pixels, self._size_multiple)
+                self._vehicle.push(pixels, frame.time_s, is_delay_known=frame.is_delay_known)
+                self._scorer.add_truth(frame)
+        except Exception as error:
+            self._error = error
+
+    def _replay(self, feed: DriveFeed, started_s: float) -> None:
+        route = partial(route_signals, self._vehicle, self._operator)
+        try:
+            replay_signals(feed.drive, None, started_s, lambda t_s, **values: route(t_s, values), self._stop)
+        except Exception as error:
+            self._error = error
+
+
+class _Sample(NamedTuple):
+    time_s: float
+    pictures: list[np.ndarray]
+
+
+class _Scorer:
+    """Compares each true frame, however late it comes, with the first pictures that were made after its capture."""
+
+    def __init__(self) -> None:
+        self._pictures = deque[_Sample](maxlen=SCORED_PICTURES)
+        self._truths = deque[_Sample](maxlen=SCORED_PICTURES)
+        self._score: dict[str, float] | None = None
+
+    def add_truth(self, frame: Captured) -> None:
+        """It may be called from another thread."""
+        self._truths.append(_sample(frame.time_s, frame.pixels))
+
+    def add_pictures(self, pair: Pair, now: float) -> None:
+        if pair.delayed.image is not None and pair.predicted.image is not None:
+            self._pictures.append(_sample(now, pair.delayed.image, pair.predicted.image))
+
+    def score(self) -> dict[str, float] | None:
+        """Return the time and the errors of the newest true frame that could be compared."""
+        newest_s = self._pictures[-1].time_s if self._pictures else -math.inf
+        while self._truths and self._truths[0].time_s <= newest_s:
+            time_s, (truth,) = self._truths.popleft()
+            shown = next(one for one in self._pictures if one.time_s >= time_s)
+            if shown.time_s - time_s < MAX_MISMATCH_S:
+                self._score = {"time_s": time_s, **Errors(*(mad(one, truth) for one in shown.pictures))._asdict()}
+        return self._score
+
+
+def _sample(time_s: float, *images: np.ndarray) -> _Sample:
+    return _Sample(time_s, [cv2.resize(image, SCORED_SIZE, interpolation=cv2.INTER_NEAREST) for image in images])
