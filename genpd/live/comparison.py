@@ -34,7 +34,7 @@ class Pair(NamedTuple):
             find_unseen = partial(_cropped_unseen, shown, region) if shown.is_prediction else None
             image, real = (np.ascontiguousarray(one[region]) for one in (shown.image, shown.real))
             shown = replace(shown, image=image, real=real, find_unseen=find_unseen)
-        return cls(shown.held(), shown)
+        return cls(replace(shown.held(), fault=None), shown)
 
     def errors(self, truth: np.ndarray) -> Errors | None:
         """Score both pictures; None until frames of the true one's size have arrived."""

@@ -11,7 +11,7 @@ from genpd.core.size import Size
 Colour = tuple[int, int, int]
 
 STATE_COLOURS = {"live": (23, 105, 47), "predicted": (21, 88, 184), "stale": (179, 38, 30)}
-HATCH_LINES, HATCH_GREY = 90, 176  # lines down the picture
+HATCH_LINES, HATCH_LEVELS = 90, 40  # lines down the picture, and how much lighter or darker they are
 TRUTH_COLOUR, TEXT_COLOUR = (50, 56, 62), (255, 255, 255)
 LABEL_FONT = cv2.FONT_HERSHEY_SIMPLEX
 LABEL_FULL_SIZE = Size(900, 640)  # the panel in which the font has its own size
@@ -34,7 +34,8 @@ def mark_unseen(image: np.ndarray, unseen: np.ndarray | None) -> np.ndarray:
         rows, columns, flat = _hatching(*unseen.shape)
         chosen = np.flatnonzero(unseen.reshape(-1).take(flat))
         marked = rows[chosen], columns[chosen]
-        image[marked] = image[marked] // 2 + HATCH_GREY // 2
+        pixels = image[marked].astype(np.int16)
+        image[marked] = (pixels + np.where(pixels[:, 1:2] < 128, HATCH_LEVELS, -HATCH_LEVELS)).clip(0, 255)
     return image
 
 

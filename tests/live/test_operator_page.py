@@ -55,12 +55,13 @@ def desk(page):
         operator = parts.enter_context(genpd.Operator(Ramp(), listen=network.operator, codec=codec, max_age_ms=2000))
         vehicle = parts.enter_context(genpd.Vehicle(network.vehicle, fps=10, codec=codec, control=FixedRate()))
         listener = parts.enter_context(listen("127.0.0.1", 0))
-        desk = SimpleNamespace(network=network, kept=kept, cameras=CAMERAS)
+        desk = SimpleNamespace(network=network, kept=kept, stop=stop, cameras=CAMERAS)
         for work in (film, lambda: asyncio.run(serve())):
             (thread := threading.Thread(target=work)).start()
             parts.callback(thread.join)
         parts.callback(stop.set)
         wait_for(lambda: len({camera for camera, *_ in kept}) == CAMERAS)  # before any browser has come
+        page.clock.install()
         page.goto(listener.url)
         yield desk
 
@@ -93,9 +94,8 @@ def test_four_cameras_from_healthy_to_late_to_cut(page, desk):
 def test_a_page_whose_script_stops_is_veiled(page, desk):
     expect(page.locator(".state")).to_have_count(CAMERAS)
     expect(page.locator("#veil")).to_have_css("opacity", "0")
-    page.evaluate(
-        "() => { Element.prototype.animate = () => { throw 'stopped'; }; onerror = onunhandledrejection = (event) => (event.preventDefault?.(), true); }"
-    )
+    page.clock.pause_at(time.time() + 3600)  # its timers, but not the browser's animations
+    desk.stop.set()
     expect(page.locator("#veil")).to_have_css("opacity", "1")
 
 

@@ -2,6 +2,7 @@
 
 const HOLD_MS = 600;
 const AGE_REFRESH_MS = 340;
+const AGE_STEP_MS = 10; // an age that has grown by this much is shown at once
 const TONES = ["cut", "warning", "predicted", "delayed", "live"]; // the gravest first
 
 /** Remembers each key for HOLD_MS after it was last added. */
@@ -10,6 +11,10 @@ export class Recent {
 
   add(key, now, value = key) {
     this.#entries.set(key, { value, at: now });
+    return this.expire(now);
+  }
+
+  expire(now) {
     for (const [known, { at }] of this.#entries) if (now - at > HOLD_MS) this.#entries.delete(known);
     return this;
   }
@@ -27,7 +32,7 @@ export class Label {
   #words = new Recent();
   #tones = new Recent();
   #ages = new Recent();
-  #age = { text: "", at: -Infinity, word: "" };
+  #age = { text: "", ms: 0, at: -Infinity, word: "" };
 
   /** Return {word, tone, age} for a panel's header, `lagMs` after the time that it depicts. */
   update(panel, { now, lagMs, isLost, limitMs }) {
@@ -45,9 +50,9 @@ export class Label {
     const tone = TONES.find((one) => this.#tones.has(one));
 
     const peakMs = Math.max(...this.#ages.add(now, now, ageMs).values());
-    if (now - this.#age.at > AGE_REFRESH_MS || word !== this.#age.word) {
+    if (now - this.#age.at > AGE_REFRESH_MS || peakMs > this.#age.ms + AGE_STEP_MS || word !== this.#age.word) {
       const text = panel.bytes ? `age ${panel.is_delay_known ? "" : "at least "}${duration(peakMs)}` : "no video";
-      this.#age = { text, at: now, word };
+      this.#age = { text, ms: peakMs, at: now, word };
     }
     return { word, tone, age: this.#age.text };
   }

@@ -82,14 +82,15 @@ export class Screen {
 
   #alert({ now, lagMs, isLost, limitMs }, isOpen) {
     const { panels, alerts } = this.view;
-    const recent = this.#alerts.add(null, now);
     const silence = isOpen ? "This page is not keeping up" : "The connection to genpd is lost";
-    if (isLost) recent.add("lost", now, `${silence}. These pictures are old.`);
-    else for (const text of [...alerts, ...panels.map(({ fault }) => fault)]) recent.add(text?.replace(/[\d.]/g, ""), now, text);
-    if (panels.some((panel) => panel.bytes && panel.age_ms + lagMs > limitMs)) {
-      recent.add("delay", now, `The delay is above ${limitMs} ms.`);
-    }
-    write(byId("alert"), recent.values().filter(Boolean).join(" "));
+    const isLate = panels.some((panel) => !panel.is_cut && panel.age_ms + lagMs > limitMs);
+    const texts = isLost
+      ? [`${silence}. These pictures are old.`]
+      : [...alerts, ...panels.map(({ fault }) => fault), isLate && `The delay is above ${limitMs} ms.`];
+    // A fault whose figures run on is one alert; those that name a camera are several.
+    const key = (text) => (alerts.includes(text) ? text : text.replace(/[\d.]/g, ""));
+    for (const text of texts.filter(Boolean)) this.#alerts.add(key(text), now, text);
+    write(byId("alert"), this.#alerts.expire(now).values().join(" "));
   }
 
   // The browser runs this animation without the script, so the veil falls even if the page itself hangs.
