@@ -1,4 +1,4 @@
-"""Recognising the layout of whatever `--data` names."""
+"""Finding the drives in whatever the user names."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,19 +7,19 @@ from pathlib import Path
 
 from genpd.core.errors import InputError
 from genpd.core.names import unique_names
-from genpd.sources import cityscapes
-from genpd.sources.drive import Drive, Skipped, usual_step
+from genpd.sources.drive import Drive, Skipped
 from genpd.sources.footage import Footage
-from genpd.sources.frames import IMAGE_SUFFIXES, FramesDrive, numbered_series
+from genpd.sources.frames import IMAGE_SUFFIXES
 from genpd.sources.journeys import assign_journeys
+from genpd.sources.non_cameras import named_as, not_a_camera
+from genpd.sources.pictures import add_pictures, folder_name
 from genpd.sources.settings import DataSettings
 from genpd.sources.splits import SPLITS, choose_split, split_of
 from genpd.sources.synthetic import SceneDrive
-from genpd.sources.video import VIDEO_SUFFIXES, VideoDrive
-from genpd.sources.walk import walk
+from genpd.sources.video import VideoDrive
+from genpd.sources.walk import BAG_NAME, UNREAD, Folder, suffix_of, walk
 
 SYNTHETIC = "synthetic"
-BAG_SUFFIXES = frozenset({".bag", ".db3", ".mcap"})
 
 
 def find_footage(sources: Sequence[str], settings: DataSettings) -> Footage:
@@ -28,22 +28,32 @@ def find_footage(sources: Sequence[str], settings: DataSettings) -> Footage:
     All splits are returned unless `settings` names one: see `choose_split`.
 
     Raises:
-        InputError: If a source has no drive that can be read.
+        InputError: If a source has no drive that can be read, or needs other settings.
     """
+    footage = survey(sources, settings)
+    if footage.refusals:
+        raise InputError(footage.refusals[0])
+    return choose_split(footage, settings.split or "all")
+
+
+def survey(sources: Sequence[str], settings: DataSettings) -> Footage:
+    """Find everything, refusing nothing but a path that does not exist."""
+    footage = Footage()
     drives: dict[tuple[str, str], Drive] = {}
-    skipped: list[Skipped] = []
     for source in dict.fromkeys(sources):
         found = _scenes(settings) if source == SYNTHETIC else _find_under(Path(source).expanduser(), settings)
-        skipped += found.skipped
+        footage.skipped += found.skipped
+        footage.refusals += found.refusals
         for drive in found.drives:
             drive.split = split_of(drive.path) if drive.path else None
             first = drives.setdefault((drive.recording, drive.camera), drive)
             first.split = max(first.split, drive.split, key=(None, *SPLITS).index)
-    footage = Footage(list(drives.values()), list(dict.fromkeys(skipped)))
+    footage.drives = list(drives.values())
+    footage.skipped = _printable(list({skip.reason: skip for skip in footage.skipped}.values()))
     for drive, name in zip(footage.drives, unique_names(drive.name for drive in footage.drives), strict=True):
         drive.name = name
     assign_journeys(footage.drives)
-    return choose_split(footage, settings.split or "all")
+    return footage
 
 
 def _scenes(settings: DataSettings) -> Footage:
@@ -53,79 +63,73 @@ def _scenes(settings: DataSettings) -> Footage:
 
 def _find_under(root: Path, settings: DataSettings) -> Footage:
     footage = Footage()
-    if not root.exists():
-        raise InputError(f"{root} does not exist. Give --data a video, a bag, a folder of either or of frames.")
-    if root.is_file():
-        if root.suffix.lower() in IMAGE_SUFFIXES:
-            raise InputError(f"{root} is a single picture. Give --data the folder of numbered frames.")
-        _add_recording(footage, root, root.stem, settings)
-    for folder, files in walk(root, footage.skipped):
-        place = folder.relative_to(root)
-        recordings = [file for file in files if _suffix(file) in VIDEO_SUFFIXES | BAG_SUFFIXES]
-        if "metadata.yaml" in files and any(".db3" in file or ".mcap" in file for file in files):
-            _add_recording(footage, folder, _folder_name(root, place), settings)
-            continue
-        stems = Counter(Path(file).stem for file in recordings)
-        for file in recordings:
-            name = place / (Path(file).stem if stems[Path(file).stem] == 1 else file)
-            _add_recording(footage, folder / file, name.as_posix(), settings)
-        _add_frames(footage, root, place, [file for file in files if _suffix(file) in IMAGE_SUFFIXES], settings)
-    if not footage.drives:
+    try:
+        root.stat()
+    except OSError as error:
+        found = "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
+        raise InputError(f"{root} {found}. Give a video, a bag, or a folder of either or of frames.") from error
+    if root.is_dir():
+        _add_tree(footage, root, settings)
+    else:
+        _add_file(footage, root, settings)
+    if not footage.drives and not footage.refusals:
         reasons = [skip.reason for skip in sorted(footage.skipped, key=lambda skip: not skip.is_damage)]
-        raise InputError(reasons[0] if reasons else f"{root} holds no video, bag or numbered frames. Check the path.")
+        footage.refusals.append(
+            reasons[0] if reasons else f"{root} holds no video, bag or numbered frames. Check the path."
+        )
     return footage
 
 
-def _suffix(file: str) -> str:
-    return file[file.rfind(".") :].lower()
-
-
-def _folder_name(root: Path, place: Path) -> str:
-    place = place.parent if place.name == "image" else place
-    return place.as_posix() if place.parts else root.resolve().name
-
-
-def _add_recording(footage: Footage, path: Path, name: str, settings: DataSettings) -> None:
-    if path.is_dir() or path.suffix.lower() in BAG_SUFFIXES:
-        from genpd.sources.bag import BagDrive  # building ROS's message types is slow
-
-        footage.add(name, partial(BagDrive, path, name, settings.topic))
+def _add_file(footage: Footage, path: Path, settings: DataSettings) -> None:
+    suffix = suffix_of(path.name)
+    if BAG_NAME.fullmatch(path.name):
+        _add_bags(footage, [path], {path: path.stem}, None, settings)
+    elif suffix in IMAGE_SUFFIXES:
+        footage.refusals.append(f"{path} is a single picture. Give the folder of numbered frames.")
+    elif path.name == "metadata.yaml":
+        footage.refusals.append(f"{path} describes a bag. Give its folder.")
+    elif suffix in UNREAD:
+        footage.refusals.append(f"{path}: {suffix} files are not read. {UNREAD[suffix]}")
     else:
-        footage.add(name, partial(VideoDrive, path, name, settings.fps))
+        footage.add(path.stem, partial(VideoDrive, path, path.stem, settings.fps, settings.stream))
 
 
-def _add_frames(footage: Footage, root: Path, place: Path, pictures: list[str], settings: DataSettings) -> None:
-    folder, folder_name = root / place, _folder_name(root, place)
-    series = numbered_series(folder, pictures)
-    used = stills = 0
-    for pattern, (files, numbers) in series.items():
-        if pattern.endswith(cityscapes.PATTERN_END):
-            if cityscapes.are_stills(numbers):
-                stills += len(files)
-                continue
-            name = (place / pattern.removesuffix(cityscapes.PATTERN_END)).as_posix()
-            footage.add(name, partial(cityscapes.open_sequence, folder, files, numbers, name, settings.fps))
-        elif len(files) > settings.context:
-            if settings.fps is None:
-                raise InputError(
-                    f"The frames in {folder} store no frame rate. Give it with --data.fps "
-                    "(for CARLA: MILE records at 25, and the benchmark paper recorded at 15)."
-                )
-            is_alone = sum(len(others) > settings.context for others, _ in series.values()) == 1
-            name = folder_name if is_alone else f"{folder_name}/{pattern}"
-            ticks = numbers / usual_step(numbers)
-            footage.drives.append(FramesDrive(folder, files, name, ticks, settings.fps))
+def _add_tree(footage: Footage, root: Path, settings: DataSettings) -> None:
+    is_camera_wanted = not named_as(root.resolve().name, is_whole=True)
+    folders = list(walk(root, footage.skipped, is_camera_wanted))
+    for folder in folders:
+        _add_recordings(footage, root, folder, settings, is_camera_wanted)
+    add_pictures(footage, root, [folder for folder in folders if folder.pictures], settings, is_camera_wanted)
+    places: dict[Path | None, int] = {folder.path: place for place, folder in enumerate(folders)}
+    footage.drives.sort(key=lambda drive: places.get(drive.path, places.get(drive.path and drive.path.parent, 0)))
+
+
+def _add_recordings(
+    footage: Footage, root: Path, folder: Folder, settings: DataSettings, is_camera_wanted: bool
+) -> None:
+    place = folder.path.relative_to(root)
+    stems = Counter(Path(file).stem for file in folder.videos + folder.bags)
+    names = {
+        folder.path / file: (place / (Path(file).stem if stems[Path(file).stem] == 1 else file)).as_posix()
+        for file in folder.videos + folder.bags
+    }
+    for path in sorted(folder.path / file for file in folder.videos):
+        if is_camera_wanted and (what := named_as(path.stem)):
+            footage.skipped.append(Skipped(names[path], not_a_camera(path, what)))
         else:
-            continue
-        if len(series) > 1 and footage.drives and footage.drives[-1].name == name:
-            footage.drives[-1].camera = pattern
-            footage.drives[-1].recording += f"/{pattern}"
-        used += len(files)
-    if stills:
-        footage.skipped.append(Skipped(folder_name, f"{folder} holds {cityscapes.STILLS}"))
-    if strays := len(pictures) - used - stills:
-        reason = (
-            f"Too few frames: {folder} has {strays} pictures outside any series long enough for a clip. "
-            f"That takes {settings.context + settings.horizon} whose names differ only in a number, as 000001.png."
-        )
-        footage.skipped.append(Skipped(folder_name, reason))
+            footage.add(names[path], partial(VideoDrive, path, names[path], settings.fps, settings.stream))
+    if folder.bags:
+        _add_bags(footage, [folder.path / file for file in folder.bags], names, folder_name(root, place), settings)
+
+
+def _add_bags(
+    footage: Footage, files: list[Path], names: dict[Path, str], of_folder: str | None, settings: DataSettings
+) -> None:
+    from genpd.sources.bags.opening import add_bags  # building ROS's message types is slow
+
+    add_bags(footage, files, names, of_folder, settings.topic)
+
+
+def _printable(skipped: list[Skipped]) -> list[Skipped]:
+    """Replace the bytes of a file's name that are not UTF-8."""
+    return [Skipped(unique_names([one.name])[0], unique_names([one.reason])[0], one.is_damage) for one in skipped]

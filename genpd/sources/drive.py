@@ -44,6 +44,8 @@ class Drive(ABC):
         camera: Which of the path's cameras it is, if there may be several.
         origin_s: What the recording's own clock read at `times_s` 0, if it has one.
         is_even: Whether the frames are known to be evenly spaced, with none missing.
+        refusal: Why it cannot be used with the settings that it was opened with. `find_footage` raises it.
+        is_rate_known: False if `fps` and `times_s` only stand in for what a refusal asks for.
         left_out: The parts of the recording that are not among its frames.
     """
 
@@ -52,6 +54,8 @@ class Drive(ABC):
     camera = ""
     origin_s: float | None = None
     is_even = False
+    refusal: str | None = None
+    is_rate_known = True
     left_out: Sequence[Skipped] = ()
 
     def __init__(self, name: str, times_s: np.ndarray, fps: float) -> None:
@@ -94,6 +98,11 @@ class Drive(ABC):
     def identity(self) -> str:
         """What recognises this recording under another name or path."""
         return f"{self.kind}:{self.content_id()}"
+
+    @cached_property
+    def identities(self) -> list[str]:
+        """Its `identity`, and that of each part which is a recording of its own when it is named alone."""
+        return [self.identity]
 
     @abstractmethod
     def content_id(self) -> str:
@@ -138,15 +147,11 @@ def usual_step(values: np.ndarray) -> float:
     steps = steps[steps > 0]
     if not len(steps):
         return 1.0
-    median = np.quantile(steps, 0.5, method="lower")
+    middle = (len(steps) - 1) // 2
+    median = np.partition(steps, middle)[middle]
     return float(steps[np.abs(steps - median) < 0.49 * median].mean())
 
 
 def usual_fps(times_s: np.ndarray) -> float:
     """Return the usual rate of frames, to three decimals."""
     return round(1 / usual_step(times_s), 3)
-
-
-def to_8_bits(image: np.ndarray) -> np.ndarray:
-    """Scale 16-bit samples to 8, and leave 8-bit ones alone."""
-    return image if image.dtype == np.uint8 else cv2.convertScaleAbs(image, alpha=255 / 65535)

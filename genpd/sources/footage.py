@@ -9,14 +9,25 @@ from genpd.sources.drive import Drive, Skipped
 
 @dataclass
 class Footage:
-    """The drives that were found, and what was passed over."""
+    """The drives that were found, and what was passed over.
+
+    Attributes:
+        drives: In the order of their paths.
+        skipped: Everything else that may be footage.
+        refusals: Why no run can use it as it was asked for.
+    """
 
     drives: list[Drive] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
 
     def add(self, name: str, open_drive: Callable[[], Drive]) -> None:
         """Add a drive, or the reason why it cannot be opened."""
         try:
-            self.drives.append(open_drive())
+            drive = open_drive()
         except InputError as error:
             self.skipped.append(Skipped(name, str(error), is_damage=True))
+        else:
+            self.drives.append(drive)
+            self.skipped += drive.left_out
+            self.refusals += filter(None, [drive.refusal])

@@ -1,119 +1,168 @@
-"""Folders of numbered pictures, CARLA's among them."""
+"""Folders of numbered pictures. Each data set's layout is a subclass, in `layouts`."""
 
-import re
-from collections import defaultdict
+import math
+import os
 from collections.abc import Iterable, Sequence
-from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from genpd.core.errors import InputError
 from genpd.core.files import fingerprint
+from genpd.core.signals import Signals
 from genpd.core.size import Size
-from genpd.sources.drive import Drive, to_8_bits
+from genpd.sources.bit_depth import BitDepth
+from genpd.sources.clocks import RESTART_GAP_S, believable, mean_fps, timeline
+from genpd.sources.drive import Drive, Skipped, usual_fps, usual_step
+from genpd.sources.names import Series
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
-DATE_AND_TIME = r"\d{4}[_-]\d\d[_-]\d\d[_t -]\d\d[_:-]\d\d[_:-]\d\d[_.-]\d{3,9}"
-NUMBER = re.compile(rf"({DATE_AND_TIME}|\d{{9,}}\.\d+|^\d+\.\d+$|\d+)")  # or seconds with a fraction, or a counter
-MAX_CAMERAS = 8
+STAND_IN_FPS = 15.0
+FPS_TOLERANCE = 0.12  # KITTI's 10 FPS are 9.7, and a simulator's 15 may be 14
 
 
 def decode_image(data: np.ndarray, source: object) -> np.ndarray:
-    """Decode a compressed picture, grey, RGBA or 16-bit too, to uint8 RGB."""
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH) if data.size else None
+    """Decode a compressed picture, grey or RGBA too, to RGB of 8 or 16 bits."""
+    try:
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+    except cv2.error:
+        image = None
     if image is None or image.dtype not in (np.uint8, np.uint16):
         raise InputError(f"{source} is corrupt, or is not an 8- or 16-bit picture. Replace or delete it.")
-    return to_8_bits(image)
+    return image
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Read a picture file as RGB of 8 or 16 bits."""
+    from PIL import Image  # which a vehicle does without
+
+    try:
+        with Image.open(path) as header:
+            Size(*header.size).checked(path)
+            if header.format == "JPEG":  # OpenCV pads a truncated JPEG with grey; at 1/8 size this check is cheap
+                header.draft(None, (1, 1))
+                header.load()
+        return decode_image(np.fromfile(path, np.uint8), path)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is corrupt or unreadable. Replace or delete it.") from error
 
 
 class FramesDrive(Drive):
-    """Picture files in one folder.
+    """Picture files, timed by their names or else by `fps`. A layout overrides what it knows better.
 
     Args:
         folder: Where they are.
-        files: Their names, in order.
+        series: Which they are.
         name: What results call the drive.
-        ticks: Each one's time, in frames.
-        fps: Frames a second.
+        fps: Their rate. It must agree with any times that are stored.
+        has_company: Whether the folder holds other drives.
     """
 
     kind = "frames"
+    path: Path
 
-    def __init__(self, folder: Path, files: Sequence[str], name: str, ticks: np.ndarray, fps: float) -> None:
-        super().__init__(name, ticks / fps, fps)
-        self.path = self.folder = folder
-        self.names = files
+    def __init__(self, folder: Path, series: Series, name: str, fps: float | None, has_company: bool = False) -> None:
+        self._has_company = has_company
+        self.path, self.name, self.camera = folder, name, series.pattern
+        self.names = series.names
+        self.left_out: list[Skipped] = []
+        self._ends = series.names[0], series.names[-1]
+        self._bit_depth = BitDepth()
+        super().__init__(name, *self._timing(series, fps))
+
+    @classmethod
+    def fits(cls, folder: Path, series: Series) -> bool:
+        """Whether pictures are in this layout."""
+        return True
+
+    @classmethod
+    def complete(cls, folder: Path, series: Series) -> tuple[Path, Series]:
+        """Return the whole of a recording that is spread over folders.
+
+        Raises:
+            InputError: With the reason, if these pictures are no recording.
+        """
+        return folder, series
+
+    @classmethod
+    def name_for(cls, place: Path, series: Series) -> str | None:
+        """Return the drive's name, in a layout whose files name their recording. `place` is below the root."""
+        return None
+
+    @classmethod
+    def passes_over(cls, children: Sequence[str]) -> dict[str, str | None]:
+        """Return the subfolders that hold no footage, each with the reason to list, or None if it is put to use."""
+        return {}
+
+    @cached_property
+    def recording(self) -> str:
+        return os.path.realpath(self.path) + f"/{self.camera}" * self._has_company
+
+    def stored_stamps_s(self, series: Series) -> np.ndarray | None:
+        """Return each picture's time on the recording's own clock, with NaN for one that has none."""
+        return series.stamps_s
+
+    def signals_by_name(self, names: Sequence[str], **columns: np.ndarray) -> Signals:
+        """Return a log that has a row for each picture, with each row at its picture's time."""
+        times_s = dict(zip(self.names, self.times_s.tolist(), strict=True))
+        return Signals.from_columns([times_s.get(name, math.nan) for name in names], **columns)
 
     def files(self, indices: Iterable[int]) -> list[Path]:
-        return [self.folder / self.names[index] for index in indices]
+        return [self.path / self.names[index] for index in indices]
 
     def content_id(self) -> str:
-        return fingerprint(self.files((0, -1)))
+        return fingerprint(self.path / name for name in self._ends)
 
     def frame(self, index: int) -> np.ndarray:
-        path = self.folder / self.names[index]
+        return self._bit_depth.to_8_bits(lambda at: read_image(self.path / self.names[at]), index, len(self.names))
+
+    def _timing(self, series: Series, fps: float | None) -> tuple[np.ndarray, float]:
+        """Return the frames' times and their rate."""
         try:
-            with Image.open(path) as header:
-                Size(*header.size).checked(path)
-                if header.format == "JPEG":  # OpenCV pads a truncated JPEG with grey; at 1/8 size this check is cheap
-                    header.draft(None, (1, 1))
-                    header.load()
-            return decode_image(np.fromfile(path, np.uint8), path)
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InputError(f"{path} is corrupt or unreadable. Replace or delete it.") from error
+            stamps_s = self.stored_stamps_s(series)
+        except InputError as error:
+            if fps is None:
+                raise InputError(f"{error} Or give the rate with --data.fps.") from error
+            self.left_out.append(Skipped(self.name, f"Its stored times are not used, so pauses go unseen. {error}"))
+            stamps_s = None
+        ticks = series.ticks
+        if stamps_s is not None:
+            stamps_s, ticks = self._timed(stamps_s, ticks)
+            believed_s = believable(stamps_s, ticks * usual_step(stamps_s), stamps_s == 0)
+            if believed_s is not None:
+                return self._by_stamps(believed_s, fps)
+            pauses = np.append(
+                0, np.cumsum(np.abs(np.diff(stamps_s)) > RESTART_GAP_S)
+            )  # which even a coarse clock shows
+            ticks = ticks + pauses * RESTART_GAP_S * (fps or STAND_IN_FPS)
+        if fps is None:
+            self.refusal = (
+                f"The {len(self.names)} frames in {self.path} store no frame rate. Give it with --data.fps "
+                "(for CARLA: MILE records at 25, and the benchmark paper recorded at 15)."
+            )
+            self.is_rate_known, fps = False, STAND_IN_FPS
+        return ticks / fps, fps
 
+    def _timed(self, stamps_s: np.ndarray, ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        has_time = ~np.isnan(stamps_s)
+        if untimed := int((~has_time).sum()):
+            first = self.names[int(has_time.argmin())]
+            self.left_out.append(
+                Skipped(self.name, f"Its log has no time for {untimed} of the pictures, such as {first}.")
+            )
+            self.names = [name for name, is_kept in zip(self.names, has_time, strict=True) if is_kept]
+        return stamps_s[has_time], ticks[has_time]
 
-def numbered_series(folder: Path, files: Iterable[str]) -> dict[str, tuple[list[str], np.ndarray]]:
-    """Group pictures whose names differ only in their frame number, and sort each group by it.
-
-    Returns:
-        For each pattern, such as `cam0_#`: the file names, and their numbers counted from the first.
-    """
-    alike: dict[tuple[str, ...], list[tuple[str, list[str]]]] = defaultdict(list)
-    for file in files:
-        parts = NUMBER.split(file.rpartition(".")[0].lower())  # text, number, text, ...
-        if len(parts) > 1:
-            alike[tuple(parts[::2])].append((file, parts))
-    groups: dict[str, dict[float, str]] = defaultdict(dict)
-    for names in alike.values():
-        place, *stamps = _frame_number_places([parts for _, parts in names])
-        for file, parts in names:
-            group = groups["".join("#" if index in (place, *stamps) else part for index, part in enumerate(parts))]
-            number = _value(parts[place])
-            if number in group:
-                raise InputError(f"{folder / group[number]} and {file} have the same frame number. Move one away.")
-            group[number] = file
-    series = {}
-    for pattern, group in sorted(groups.items()):
-        numbers = sorted(group)
-        series[pattern] = [group[number] for number in numbers], np.array([n - numbers[0] for n in numbers], float)
-    return series
-
-
-def _frame_number_places(names: list[list[str]]) -> list[int]:
-    """Return which part of the names is the frame number, then any others that change with every frame.
-
-    Failing such a set, it is the last number that takes more values than a camera's would, or else the most.
-    """
-    places = range(len(names[0]) - 2, 0, -2)
-    if names[0][-1] == "bit" and len(places) > 1:  # Cityscapes' leftImg8bit, where the frame may be constant
-        return [places[1]]
-    counts = {place: len({parts[place] for parts in names}) for place in places}
-    if len(names) > 1 and set(counts.values()) - {1} == {len(names)}:
-        return sorted(place for place in places if counts[place] > 1)
-    return [max(places, key=lambda place: min(counts[place], MAX_CAMERAS + 1))]
-
-
-def _value(number: str) -> float:
-    if not re.fullmatch(DATE_AND_TIME, number):
-        return float(number) if "." in number else int(number)
-    *fields, fraction = re.split(r"\D", number)
-    year, month, day, hours, minutes, seconds = map(int, fields)
-    try:
-        days = date(year, month, day).toordinal()
-    except ValueError as error:
-        raise InputError(f"{number} in a frame's name is no date. Rename the frames, as 000001.png.") from error
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds + float(f"0.{fraction}")
+    def _by_stamps(self, stamps_s: np.ndarray, fps: float | None) -> tuple[np.ndarray, float]:
+        order, times_s, stamps_s = timeline(stamps_s)
+        self.names = [self.names[place] for place in order.tolist()]
+        self.origin_s = float(stamps_s[0])
+        rates = mean_fps(times_s), usual_fps(times_s)
+        if fps is not None and not any(math.isclose(fps, rate, rel_tol=FPS_TOLERANCE) for rate in rates):
+            self.refusal = (
+                f"--data.fps {fps:g} contradicts the times stored with {self.path}, which give {rates[0]:.3g} FPS. "
+                "Leave it out, and use footage that needs it in a run of its own."
+            )
+        return times_s, rates[0]

@@ -1,6 +1,8 @@
 """Video files, through PyAV."""
 
-from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 
 import av
@@ -10,21 +12,27 @@ from av.video.reformatter import VideoReformatter
 from genpd.core.errors import InputError
 from genpd.core.files import fingerprint
 from genpd.core.size import Size
-from genpd.sources.drive import Drive, usual_fps
+from genpd.sources import repeats
+from genpd.sources.bit_depth import BitDepth
+from genpd.sources.drive import Drive, Skipped, usual_fps
+from genpd.sources.names import time_in
+from genpd.sources.video_decoder import DamageError, VideoDecoder, open_video
+from genpd.sources.video_index import Packets, read_packets
 
 VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".ogv"}
-    | {".3gp", ".y4m", ".nut", ".mxf", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg"}
+    {".mp4", ".m4v", ".mov", ".qt", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".m2v", ".vob", ".wmv", ".asf", ".flv"}
+    | {".ts", ".mts", ".m2t", ".m2ts", ".f4v", ".ogv", ".3gp", ".3g2", ".y4m", ".nut", ".mxf", ".ivf", ".dav", ".dv"}
+    | {".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"}
 )
-LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist saved as a video must not reach the network
-TRUNCATION_SLACK_S = 0.5
 REPAIR = "Copy it again, re-encode what is left of it, or move it away."
+NO_INDEX = "Copy it again, or move it away. An MP4 whose recorder lost power has no index, which `untrunc` can rebuild."
+TS_PACKET_BYTES, TS_SYNC, TS_PADDED = 188, 0x47, 0x20
 
 
-def to_rgb(frame: av.VideoFrame, reformatter: VideoReformatter) -> np.ndarray:
-    """Convert a decoded frame to upright uint8 RGB, by its own colour matrix and range."""
-    image = reformatter.reformat(frame, format="rgb24", src_color_range=frame.color_range).to_ndarray()
-    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+def to_rgb(frame: av.VideoFrame, reformatter: VideoReformatter, width: int | None = None) -> np.ndarray:
+    """Convert a decoded frame to upright uint8 RGB, by its own colour matrix and range, at `width` if given."""
+    image = reformatter.reformat(frame, width, format="rgb24", src_color_range=frame.color_range).to_ndarray()
+    return _upright(image, frame)
 
 
 def is_raw_stream(container: av.container.InputContainer) -> bool:
@@ -33,114 +41,144 @@ def is_raw_stream(container: av.container.InputContainer) -> bool:
 
 
 class VideoDrive(Drive):
-    """A video file. Opening it reads the packets' times and decodes nothing.
+    """A video file. Opening it reads the packets' times, and decodes only where they leave a doubt.
 
     Args:
         path: The file.
         name: What results call it.
         fps: The rate of a raw stream, which stores none.
+        stream: Which of several video streams; by default the largest.
     """
 
     kind = "video"
+    path: Path
 
-    def __init__(self, path: Path, name: str, fps: float | None = None) -> None:
-        self.path = path
-        self._container: av.container.InputContainer | None = None
-        self._position = 0
+    def __init__(self, path: Path, name: str, fps: float | None = None, stream: int | None = None) -> None:
+        self.path, self.name = path, name
+        self.left_out: list[Skipped] = []
+        self.origin_s = time_in(path.stem)
+        self._step = 1
+        self._bit_depth = BitDepth()
         try:
-            with self._open() as container:
-                times_s = self._read_index(container, fps)
+            with open_video(path) as container:
+                times_s = self._read_index(container, fps, self._choose_stream(container, stream))
         except av.FFmpegError as error:
-            raise InputError(f"{path} is truncated or not a video ({error.strerror}). {REPAIR}") from error
+            if isinstance(error, FileNotFoundError | PermissionError):
+                raise InputError(f"{path} cannot be read: {error.strerror}. Check its link or permissions.") from error
+            raise InputError(f"{path} is truncated or not a video ({error.strerror}). {NO_INDEX}") from error
+        self.close()
         super().__init__(name, times_s, usual_fps(times_s))
 
     def content_id(self) -> str:
         return fingerprint([self.path])
 
     def frame(self, index: int) -> np.ndarray:
-        try:
-            return to_rgb(self._decode(index), self._reformatter)
-        except av.FFmpegError as error:
-            self.close()
-            raise InputError(f"{self.path} is corrupt at frame {index} ({error.strerror}). {REPAIR}") from error
+        return self._bit_depth.to_8_bits(self._stored, index, len(self.times_s))
 
     def close(self) -> None:
-        if self._container:
-            del self._frames, self._reformatter
-            self._container.close()
-            self._container = None
+        self.__dict__.pop("_reformatter", None)
+        self._decoder.close()
 
-    def _open(self) -> av.container.InputContainer:
-        return av.open(str(self.path.absolute()), options=LOCAL_ONLY, metadata_errors="ignore")
+    @cached_property
+    def _reformatter(self) -> VideoReformatter:
+        return VideoReformatter()
 
-    def _read_index(self, container: av.container.InputContainer, fps: float | None) -> np.ndarray:
-        if not container.streams.video:
+    def _stored(self, index: int) -> np.ndarray:
+        try:
+            frame = self._decoder.decode(index * self._step)
+        except DamageError as error:
+            raise InputError(f"{self.path} is corrupt at frame {index} ({error}). {REPAIR}") from error
+        if frame.format.name in ("gray16le", "gray16be"):
+            return np.dstack([_upright(frame.to_ndarray(), frame)] * 3)
+        return to_rgb(frame, self._reformatter, round(frame.width * self._pixel_shape))
+
+    def _choose_stream(self, container: av.container.InputContainer, asked: int | None) -> int:
+        streams = container.streams.video
+        moving = [
+            place for place, one in enumerate(streams) if not one.disposition & av.stream.Disposition.attached_pic
+        ]
+        if not moving:
             raise InputError(f"{self.path} has no video stream. Move it away.")
-        stream = container.streams.video[0]
-        Size(stream.width, stream.height).checked(self.path)
-        stamps, keyframes, packets, end_s, is_cut = [], [], 0, 0.0, False
-        for packet in container.demux():
-            if packet.pts is not None:
-                end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream is stream and packet.size:
-                packets, is_cut = packets + 1, packet.is_corrupt
-                if not packet.is_discard:
-                    stamps.append(packet.dts if container.format.name == "avi" else packet.pts)
-                    keyframes.append(packet.is_keyframe)
-        promised_s = (container.duration or 0) / av.time_base
-        if is_cut or not stamps or packets < len(stream.index_entries) or 0 < end_s < promised_s - TRUNCATION_SLACK_S:
-            raise InputError(f"{self.path} is truncated: it ends after {len(stamps)} frames. {REPAIR}")
+        if asked is not None and asked not in moving:
+            raise InputError(f"{self.path} has no video stream {asked}. Give --data.stream {_either(moving)}.")
+        if any(streams[place].codec_context is None for place in moving):
+            raise InputError(f"{self.path} has a codec that FFmpeg cannot decode. Export it as H.264.")
+        chosen = max(moving, key=lambda place: streams[place].width * streams[place].height) if asked is None else asked
+        if others := [place for place in moving if place != chosen]:
+            self._leave_out(f"has other video streams than {chosen}. --data.stream {_either(others)} reads another.")
+        return chosen
 
-        is_raw = is_raw_stream(container)
-        if is_raw or None in stamps:
-            if not (rate := fps if is_raw else stream.guessed_rate or fps):
-                raise InputError(f"{self.path} stores no frame rate. Give it with --data.fps.")
-            self._stamps = None
-            return np.arange(len(stamps)) / float(rate)
-        in_order = np.sort(np.array(stamps))
+    def _read_index(self, container: av.container.InputContainer, fps: float | None, place: int) -> np.ndarray:
+        stream, is_raw = container.streams.video[place], is_raw_stream(container)
+        packets = read_packets(container, stream)
+        if not (stream.width and packets.is_shown[packets.is_key.argmax() if len(packets.is_key) else 0 :].any()):
+            raise InputError(
+                f"{self.path} is truncated: it ends before its first frame. Copy it again, or move it away."
+            )
+        self._pixel_shape = stream.sample_aspect_ratio or Fraction(1)
+        Size(round(stream.width * self._pixel_shape), stream.height).checked(self.path)
+        if is_raw:
+            packets.stamps = None
         # AVI stores only the order of decoding, so its frames are counted from the start and not sought.
-        self._stamps = None if container.format.name == "avi" else in_order
-        self._keyframes = np.sort(np.searchsorted(in_order, np.array(stamps)[keyframes]))
-        return (in_order - in_order[0]) * float(stream.time_base or 1)
+        self._decoder = VideoDecoder(self.path, place, packets, is_counted=container.format.name == "avi")
+        self._check_end(packets, container.format.name == "mpegts")
+        if packets.stamps is not None:
+            times_s = (self._decoder.stamps - self._decoder.stamps[0]) * float(stream.time_base or 1)
+        elif rate := fps if is_raw else stream.guessed_rate or fps:
+            times_s = np.arange(len(self._decoder.stamps)) / float(rate)
+        else:
+            raise InputError(f"{self.path} stores no frame rate. Give it with --data.fps.")
+        if repeats.may_repeat(packets.sizes_bytes, packets.is_key, stream.width * stream.height):
+            self._skip_repeats(times_s, is_seekable=packets.stamps is not None and container.format.name != "avi")
+        return times_s[:: self._step]
 
-    def _keyframe_before(self, index: int) -> int:
-        count = 0 if self._stamps is None else np.searchsorted(self._keyframes, index, "right")
-        return int(self._keyframes[count - 1]) if count else 0
+    def _check_end(self, packets: Packets, is_transport_stream: bool) -> None:
+        if is_transport_stream:  # which is captured from anywhere to anywhere
+            if (packets.is_cut or not self._ends_with_padding()) and (self._decoder.drop_torn_end() or packets.is_cut):
+                self._leave_out(f"is cut in the middle of a frame, after {len(self._decoder.stamps)} whole ones.")
+        elif packets.is_cut:
+            self._decoder.drop_torn_end()
+            found = f"is truncated: it ends after {len(self._decoder.stamps)} frames, which are used."
+            self._leave_out(f"{found} Copy it again if the original is whole.", is_damage=True)
 
-    def _decode(self, index: int) -> av.VideoFrame:
-        start = self._keyframe_before(index)
-        if self._container is None or not start <= self._position <= index:
-            self._restart(start)
-        while True:
-            for found, frame in self._frames:
-                self._position = found + 1
-                if found == index and not frame.is_corrupt:
-                    return frame
-                if found >= index:
-                    break
+    def _ends_with_padding(self) -> bool:
+        """Whether a transport stream's last packet is padded, as only a frame's last is."""
+        with self.path.open("rb") as file:
+            file.seek(max(0, self.path.stat().st_size - TS_PACKET_BYTES))
+            header = file.read(4)
+        return len(header) == 4 and header[0] == TS_SYNC and header[3] & TS_PADDED > 0 and not header[1] & 0x40
+
+    def _skip_repeats(self, times_s: np.ndarray, is_seekable: bool) -> None:
+        first = max(0, len(times_s) - repeats.SAMPLE_FRAMES) // 2 if is_seekable else 0
+        with suppress(InputError):
+            indices = range(self._decoder.keyframe_before(first), len(times_s))[: repeats.SAMPLE_FRAMES]
+            each = repeats.frames_per_picture(map(self._stored, indices)) if len(indices) > 1 else 1
+            if each == 1:
+                return
+            fps = usual_fps(times_s)
+            own_fps = round(fps / each)
+            found = f"repeats its pictures: it was saved at {fps:g} FPS from a camera of about {own_fps}."
+            if each % 1 == 0:
+                self._step = int(each)
+                self._leave_out(f"{found} The repeats are left out.")
             else:
-                found = len(self.times_s)
-            # Some containers seek past the keyframe asked for; only reading from the start can then tell.
-            if found == index or start == 0:
-                self.close()
-                raise InputError(f"{self.path} is corrupt at frame {index}. {REPAIR}")
-            self._restart(start := self._keyframe_before(start - 1))
+                command = f"ffmpeg -i IN -vf mpdecimate,setpts=N/{own_fps}/TB -r {own_fps} OUT"
+                self._leave_out(f"{found} The repeats look like stops. Drop them with `{command}`.", is_damage=True)
 
-    def _restart(self, keyframe: int) -> None:
-        self.close()
-        self._container = self._open()
-        self._reformatter = VideoReformatter()
-        stream = self._container.streams.video[0]
-        stream.thread_type = "AUTO"
-        stream.codec_context.options = {"err_detect": "explode"}  # concealed damage would be scored as truth
-        if keyframe and self._stamps is not None:
-            self._container.seek(int(self._stamps[keyframe]), stream=stream)
-        self._frames = self._numbered(self._container.decode(stream))
-        self._position = keyframe
+    def _leave_out(self, what: str, is_damage: bool = False) -> None:
+        self.left_out.append(Skipped(self.name, f"{self.path} {what}", is_damage))
 
-    def _numbered(self, frames: Iterator[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
-        for count, frame in enumerate(frames):
-            if self._stamps is None:
-                yield count, frame
-            elif frame.pts is not None:
-                yield int(np.searchsorted(self._stamps, frame.pts)), frame
+
+def _either(numbers: list[int]) -> str:
+    return " or ".join(map(str, numbers))
+
+
+def _upright(image: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """Turn and mirror a picture as its display matrix says."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is not None:
+        (x_by_x, y_by_x, _), (x_by_y, y_by_y, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
+        if abs(y_by_x) > abs(x_by_x):
+            image, x_by_x, y_by_y = image.swapaxes(0, 1), x_by_y, y_by_x
+        image = image[:: -1 if y_by_y < 0 else 1, :: -1 if x_by_x < 0 else 1]
+    return np.ascontiguousarray(image)

@@ -1,49 +1,124 @@
-"""Going through folders, and listing each one that is passed over."""
+"""Going through folders, and listing all that is passed over."""
 
 import json
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from genpd.sources.drive import Skipped
+from genpd.sources.frames import IMAGE_SUFFIXES
+from genpd.sources.layouts import LAYOUTS
+from genpd.sources.non_cameras import named_as, not_a_camera
 from genpd.sources.splits import split_of
+from genpd.sources.video import VIDEO_SUFFIXES
 
-MILE_MAPS = frozenset({"birdview", "routemap"})  # beside the camera's `image`, and numbered like it
-CITYSCAPES_EXTRAS = ("gtfine", "gtcoarse", "disparity", "rightimg8bit", "timestamp", "vehicle")
+BAG_NAME = re.compile(r".*\.(?:bag(?:\.active)?|(?:db3|mcap)(?:\.zstd?)?)", re.IGNORECASE | re.DOTALL)
 #: The card in a folder that genpd wrote, and a key that it has besides `format_version`.
 GENPD_CARDS = {"run.json": "command", "model.json": "class_path"}
+#: What lies beside footage, and could not be taken for any.
+SIDECARS = re.compile(
+    r"\.(?:txt|[ct]sv|jsonl?|ya?ml|xml|md|rst|pdf|html|log|ini|cfg|py|sh|ipynb|db|pkl|bin|pcd|ply|timestamps|srt|gpx"
+    r"|catalog(?:_manifest)?|nmea|wav|thm|lrv|db3-shm|db3-wal|md5|sha256)"
+)
+#: Why a kind of file that may hold footage is not read.
+UNREAD = {
+    suffix: reason
+    for suffixes, reason in {
+        ".zip .tar .gz .tgz .bz2 .xz .7z .rar .zst .zstd": "Unpack it.",
+        ".h5 .hdf5 .npy .npz .tfrecord .svo .svo2 .parquet": "Export its frames as PNG or JPEG, or as a video.",
+        ".exr .dng .heic .avif .jxl .pfm .raw": "Convert such pictures to PNG or JPEG.",
+        ".sdp .m3u8 .m3u": "It only describes a stream. Record the stream, or give its address.",
+    }.items()
+    for suffix in suffixes.split()
+}
 
 
-def walk(root: Path, skipped: list[Skipped]) -> Iterator[tuple[Path, list[str]]]:
-    """Yield each folder that may hold footage, with its visible files. Links are followed."""
+class Folder(NamedTuple):
+    """A folder, and the names of its visible files by what they hold."""
 
-    def pass_over(folder: Path, reason: str, is_damage: bool = False) -> None:
-        skipped.append(Skipped(folder.relative_to(root).as_posix(), f"{folder} {reason}", is_damage))
+    path: Path
+    pictures: list[str]
+    videos: list[str]
+    bags: list[str]
+
+
+def walk(root: Path, skipped: list[Skipped], is_camera_wanted: bool) -> Iterator[Folder]:
+    """Yield each folder that may hold footage, following links, and add the rest to `skipped`."""
+
+    def pass_over(path: Path, reason: str, is_damage: bool = False) -> None:
+        skipped.append(Skipped(path.relative_to(root).as_posix(), reason, is_damage))
 
     def unreadable(error: OSError) -> None:
-        pass_over(Path(error.filename), f"cannot be read: {error.strerror}. Check its permissions.", True)
+        pass_over(
+            Path(error.filename), f"{error.filename} cannot be read: {error.strerror}. Check its permissions.", True
+        )
 
     seen: set[tuple[str, str | None]] = set()
-    for place, children, files in os.walk(root, onerror=unreadable, followlinks=True) if root.is_dir() else ():
+    for place, children, files in os.walk(root, onerror=unreadable, followlinks=True):
         folder = Path(place)
         visit = os.path.realpath(folder), split_of(folder)  # a link may give a folder its split
         is_output = folder != root and any(_is_card(folder / name) for name in GENPD_CARDS if name in files)
         if is_output:
-            pass_over(folder, "holds genpd's own results. Name it to read the footage in it.")
+            pass_over(folder, f"{folder} holds genpd's own results. Name it to read the footage in it.")
         if visit in seen or is_output:
             children.clear()
             continue
         seen.add(visit)
-        is_mile = "image" in children
-        is_cityscapes = any(child.startswith("leftImg8bit") for child in children)
-        children[:] = sorted(
-            child
-            for child in children
-            if not child.startswith((".", "__MACOSX"))
-            and not (is_mile and child in MILE_MAPS)
-            and not (is_cityscapes and child.lower().startswith(CITYSCAPES_EXTRAS))
-        )
-        yield folder, sorted(file for file in files if not file.startswith("."))
+        reasons = _unwanted(folder, children, is_camera_wanted)
+        children[:] = sorted(set(children) - reasons.keys())
+        by_suffix = defaultdict(list)
+        for file in sorted(files):
+            if file[0] != ".":
+                by_suffix[suffix_of(file)].append(file)
+        found = Folder(folder, [], [], [])
+        for suffix, names in by_suffix.items():
+            if suffix in IMAGE_SUFFIXES or suffix in VIDEO_SUFFIXES:
+                (found.pictures if suffix in IMAGE_SUFFIXES else found.videos).extend(names)
+            elif not SIDECARS.fullmatch(suffix):
+                found.bags.extend(filter(BAG_NAME.fullmatch, names))
+                reasons |= _unread(folder, suffix, [name for name in names if not BAG_NAME.fullmatch(name)])
+        for name, reason in sorted(reasons.items()):
+            if reason:
+                pass_over(folder / name, reason)
+        yield found
+
+
+def suffix_of(file: str) -> str:
+    """Return a name's lower-case suffix, or nothing."""
+    _, dot, suffix = file.rpartition(".")
+    return dot and f".{suffix.lower()}"
+
+
+def _unwanted(folder: Path, children: list[str], is_camera_wanted: bool) -> dict[str, str | None]:
+    reasons: dict[str, str | None] = {}
+    for child in children:
+        if child.startswith((".", "__MACOSX", "__pycache__")):
+            is_listed = child[0] == "." and _holds_footage(folder / child)
+            reasons[child] = f"{folder / child} is hidden. Name it to read it." if is_listed else None
+        elif is_camera_wanted and (what := named_as(child, is_whole=True)):
+            reasons[child] = not_a_camera(folder / child, what)
+    for layout in LAYOUTS:
+        for child, reason in layout.passes_over(children).items():
+            reasons[child] = reason and f"{folder / child} {reason}. Name it alone to read it all the same."
+    return reasons
+
+
+def _holds_footage(folder: Path) -> bool:
+    return any(suffix_of(name) in IMAGE_SUFFIXES | VIDEO_SUFFIXES for name in next(os.walk(folder), ("", [], []))[2])
+
+
+def _unread(folder: Path, suffix: str, names: list[str]) -> dict[str, str | None]:
+    names = [name for name in names if not name.upper().startswith(("README", "LICEN", "MAKEFILE"))]
+    if not names:
+        return {}
+    first = folder / names[0]
+    if first.is_symlink() and not first.exists():
+        return {names[0]: f"{first} is a link to nothing. Mount or restore what it led to."}
+    others = f", nor are {len(names) - 1} more like it" if len(names) > 1 else ""
+    return {names[0]: f"{first} is not read{others}. {UNREAD.get(suffix, 'If it is a video, name it to read it.')}"}
 
 
 def _is_card(path: Path) -> bool:

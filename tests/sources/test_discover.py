@@ -8,7 +8,7 @@ from genpd.core.errors import InputError
 from genpd.core.size import Size
 from genpd.sources import DataSettings, find_footage
 from genpd.sources.drive import fit
-from genpd.sources.frames import numbered_series
+from genpd.sources.names import numbered_series
 from genpd.sources.thinning import even_runs
 from tests.footage import moving_frames, save_frames, save_video
 
@@ -67,7 +67,8 @@ def test_mile_runs_are_found_by_their_camera_frames_and_need_a_rate(tmp_path):
     with pytest.raises(InputError, match=r"--data\.fps.*25.*15"):
         find(tmp_path)
     footage = find(tmp_path, fps=25)
-    assert ([drive.name for drive in footage.drives], footage.skipped) == (["train/Town01/0000", "val/Town02/0000"], [])
+    assert [drive.name for drive in footage.drives] == ["train/Town01/0000", "val/Town02/0000"]
+    assert [skip.name[-8:] for skip in footage.skipped] == ["birdview", "routemap"] * 2
 
 
 def test_carla_numbers_may_skip_and_outgrow_their_padding(tmp_path):
@@ -150,8 +151,8 @@ def test_frames_are_cropped_to_the_centre_unless_stretched():
 @given(st.sets(st.integers(0, 10**18), min_size=1), st.integers(0, 9), st.text("ab_ -1", max_size=4))
 def test_a_series_is_in_numeric_order_whatever_its_padding(tmp_path_factory, numbers, padding, prefix):
     names = {f"{prefix}_{number:0{padding}}.png": number for number in numbers}
-    ((files, _),) = numbered_series(tmp_path_factory.getbasetemp(), sorted(names)).values()
-    assert [names[file] for file in files] == sorted(numbers)
+    (series,) = numbered_series(tmp_path_factory.getbasetemp(), sorted(names))
+    assert [names[file] for file in series.names] == sorted(numbers)
 
 
 @given(st.text())

@@ -1,8 +1,13 @@
+from fractions import Fraction
+
+import av
+import cv2
 import numpy as np
 import pytest
 from av.video.reformatter import ColorRange, Colorspace
 
 from genpd.core.errors import InputError
+from genpd.sources import DataSettings, find_footage
 from genpd.sources.thinning import even_runs
 from genpd.sources.video import VideoDrive
 from genpd.sources.writer import write_video
@@ -12,7 +17,11 @@ FRAMES = moving_frames(60, px_per_frame=4)
 
 
 def nearest(image):
-    return int(np.argmin([distance(image, frame) for frame in FRAMES]))
+    return int(np.argmin([cv2.norm(image, frame, cv2.NORM_L1) for frame in FRAMES]))
+
+
+def shown(drive):
+    return [nearest(drive.frame(index)) for index in range(len(drive.times_s))]
 
 
 @pytest.mark.parametrize(
@@ -66,12 +75,119 @@ def test_a_raw_stream_needs_its_rate(tmp_path):
     assert (drive.fps, nearest(drive.frame(30))) == (20, 30)
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mov", "a.mkv", "a.avi"])
-def test_a_truncated_file_is_named(tmp_path, name):
-    path = save_video(tmp_path / name, FRAMES)
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
+def test_the_sound_part_of_a_cut_file_is_read_and_the_cut_reported(tmp_path, name):
+    path = save_video(tmp_path / name, FRAMES, options={"crf": "8", "x264-params": "keyint=12:scenecut=0"})
+    with av.open(str(path)) as container:
+        start, size = [(packet.pos, packet.size) for packet in container.demux() if packet.is_keyframe][3]
+    path.write_bytes(path.read_bytes()[: start + size // 2])
+    footage = find_footage([str(path)], DataSettings())
+    assert shown(footage.drives[0]) == list(range(36))
+    assert "after 36" in footage.skipped[0].reason
+
+
+def test_an_mp4_without_its_index_is_told_what_rebuilds_it(tmp_path):
+    path = save_video(tmp_path / "a.mov", FRAMES)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(InputError, match=f"{name} is truncated"):
+    with pytest.raises(InputError, match=r"a\.mov is truncated.*untrunc"):
         VideoDrive(path, "a")
+
+
+OPEN_GOPS = {
+    "h264.mp4": ("libx264", {"x264-params": "open-gop=1:keyint=12:scenecut=0:b-adapt=0"}),
+    "h264.ts": ("libx264", {"x264-params": "open-gop=1:keyint=12:scenecut=0:b-adapt=0"}),
+    "refreshed.mkv": ("libx264", {"x264-params": "intra-refresh=1:keyint=12:scenecut=0"}),
+    "hevc.mp4": ("libx265", {"x265-params": "keyint=12:scenecut=0:b-adapt=0:log-level=none"}),
+    "mpeg2.ts": ("mpeg2video", {"g": "12", "bf": "2", "b": "2M"}),
+    "mpeg2.mpg": ("mpeg2video", {"g": "12", "bf": "2", "b": "2M"}),
+}
+
+
+@pytest.mark.parametrize("name", OPEN_GOPS)
+def test_keyframes_that_lean_on_earlier_frames_can_be_sought(tmp_path, name):
+    codec, options = OPEN_GOPS[name]
+    drive = VideoDrive(save_video(tmp_path / name, FRAMES, 30, codec, options=options), "a")
+    order = [*range(59, 0, -5), 35, 36, 23, 12, 11, 0]
+    assert ([nearest(drive.frame(index)) for index in order], drive.left_out) == (order, [])
+
+
+@pytest.mark.parametrize("name", ["h264.ts", "mpeg2.ts"])
+def test_a_transport_stream_may_start_anywhere_and_end_in_unused_space(tmp_path, name):
+    codec, options = OPEN_GOPS[name]
+    path = save_video(tmp_path / name, FRAMES, 30, codec, options=options)
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux()][4]
+    path.write_bytes(path.read_bytes()[start:] + bytes(200_000))
+    drive = VideoDrive(path, "a")
+    assert (shown(drive), drive.left_out) == (list(range(12, 60)), [])
+
+
+def test_a_clock_that_restarts_splits_a_video_even_as_its_size_changes(tmp_path):
+    halves = FRAMES[:30], [cv2.resize(frame, (128, 96)) for frame in FRAMES[30:]]
+    path = tmp_path / "a.ts"
+    path.write_bytes(b"".join([save_video(path, half).read_bytes() for half in halves]))
+    drive = VideoDrive(path, "a")
+    assert [len(run) for run, _ in even_runs(drive, 15)] == [30, 30]
+    order = [50, 10, 29, 30, 59, 45]
+    assert [nearest(cv2.resize(drive.frame(index), (64, 48))) for index in order] == order
+
+
+def test_a_clock_that_wraps_does_not_split_a_video(tmp_path):
+    first = 2**33 * 15 // 90_000 - 45
+    drive = VideoDrive(save_video(tmp_path / "a.ts", FRAMES, ticks=range(first, first + 60)), "a")
+    assert [len(run) for run, _ in even_runs(drive, 15)] == [60]
+    assert [nearest(drive.frame(index)) for index in (58, 3, 40)] == [58, 3, 40]
+
+
+def test_pixels_that_are_not_square_are_made_so(tmp_path):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    squeezed = [cv2.resize(frame, (32, 48)) for frame in FRAMES[:3]]
+    assert distance(VideoDrive(save_video(tmp_path / "a.mp4", squeezed, prepare=widen), "a").frame(1), FRAMES[1]) < 12
+
+
+@pytest.mark.parametrize("degrees", [0, 90])
+def test_a_mirroring_flag_is_applied(tmp_path, degrees):
+    stored = [np.ascontiguousarray(np.rot90(frame[:, ::-1], -degrees // 90)) for frame in FRAMES[:3]]
+    path = save_video(
+        tmp_path / "a.mp4", stored, prepare=lambda stream: stream.set_display_rotation(degrees, hflip=True)
+    )
+    assert distance(VideoDrive(path, "a").frame(1), FRAMES[1]) < 8
+
+
+def test_the_largest_stream_is_read_and_the_other_listed(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        streams = [container.add_stream("ffv1", 15, width=side, height=side) for side in (16, 32)]
+        for stream in streams:
+            container.mux([*stream.encode(av.VideoFrame.from_ndarray(FRAMES[0], "rgb24")), *stream.encode()])
+    largest, asked = (find_footage([str(tmp_path)], DataSettings(stream=stream)) for stream in (None, 0))
+    assert (len(largest.drives[0].frame(0)), len(asked.drives[0].frame(0))) == (32, 16)
+    assert "--data.stream 0" in largest.skipped[0].reason
+
+
+@pytest.mark.parametrize(("codec", "pix_fmt"), [("libx264", "yuv420p"), ("mjpeg", "yuvj420p")])
+def test_a_video_padded_with_repeats_has_its_cameras_rate(tmp_path, codec, pix_fmt):
+    padded = [FRAMES[index // 3] for index in range(1, 61)]
+    drive = VideoDrive(
+        save_video(tmp_path / "a.mov", padded, 30, codec, pix_fmt, options={"qmin": "4", "qmax": "4"}), "a"
+    )
+    assert (drive.fps, shown(drive)) == (10, list(range(20)))
+
+
+def test_uneven_repeats_are_reported_and_a_stop_is_not(tmp_path):
+    uneven = VideoDrive(save_video(tmp_path / "a.mp4", [FRAMES[index * 4 // 5] for index in range(60)], 30), "a")
+    assert "camera of about 24" in uneven.left_out[0].reason
+    stopping = VideoDrive(save_video(tmp_path / "b.mp4", [FRAMES[min(index, 25)] for index in range(60)], 30), "b")
+    assert (stopping.fps, stopping.left_out) == (30, [])
+
+
+def test_twelve_bits_in_a_video_of_sixteen_are_not_black(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 15, width=64, height=48, pix_fmt="gray16le")
+        frame = av.VideoFrame.from_ndarray(FRAMES[0][..., 0].astype(np.uint16) * 16, "gray16le")
+        container.mux([*stream.encode(frame), *stream.encode()])
+    assert distance(VideoDrive(tmp_path / "a.mkv", "a").frame(0)[..., 1], FRAMES[0][..., 0]) < 1
 
 
 def test_a_damaged_frame_is_named_and_later_ones_still_read(tmp_path):

@@ -1,0 +1,1 @@
+"""ROS 1 bags, ROS 2 databases and MCAP files, with no ROS installed."""

@@ -1,0 +1,120 @@
+"""Making drives of the pictures that were found."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from genpd.core.errors import InputError
+from genpd.sources.drive import Skipped
+from genpd.sources.footage import Footage
+from genpd.sources.frames import FramesDrive
+from genpd.sources.layouts import LAYOUTS
+from genpd.sources.names import Series, numbered_series
+from genpd.sources.non_cameras import looks_like, named_as, not_a_camera
+from genpd.sources.settings import DataSettings
+from genpd.sources.walk import Folder, suffix_of
+
+
+@dataclass
+class Candidate:
+    """A series that is long enough for a drive.
+
+    Attributes:
+        place: The folder that it was found in, below the root.
+        folder: The folder that its names are relative to.
+        other: What it is, if not a camera's.
+    """
+
+    place: Path
+    folder: Path
+    series: Series
+    layout: type[FramesDrive]
+    other: str | None = None
+
+
+def add_pictures(
+    footage: Footage, root: Path, folders: Sequence[Folder], settings: DataSettings, is_camera_wanted: bool
+) -> None:
+    """Add a drive for each camera's series of pictures, and list the other pictures."""
+    found = [one for folder in folders for one in _candidates(footage, root, folder, settings)]
+    if is_camera_wanted:
+        _mark_non_cameras(found, has_other_cameras=bool(footage.drives))
+    neighbours = Counter(one.place for one in found)
+    cameras = Counter(one.place for one in found if not one.other)
+    for one in found:
+        has_company = (neighbours if one.other else cameras)[one.place] > 1
+        name = one.layout.name_for(one.place, one.series)
+        name = name or folder_name(root, one.place) + f"/{one.series.pattern}" * has_company
+        if not one.other:
+            footage.add(name, partial(one.layout, one.folder, one.series, name, settings.fps, has_company))
+        elif has_company:
+            advice = "Move it to a folder of its own, and name that, to read it all the same."
+            footage.skipped.append(Skipped(name, not_a_camera(one.folder / one.series.pattern, one.other, advice)))
+        else:
+            footage.skipped.append(Skipped(name, not_a_camera(one.folder, one.other)))
+
+
+def folder_name(root: Path, place: Path) -> str:
+    """Name a folder by its place below the root. A MILE run is named without its `image`."""
+    place = place.parent if place.name == "image" else place
+    return place.as_posix() if place.parts else root.resolve().name
+
+
+def _candidates(footage: Footage, root: Path, folder: Folder, settings: DataSettings) -> Iterator[Candidate]:
+    place, strays = folder.path.relative_to(root), len(folder.pictures)
+    name = folder_name(root, place)
+    try:
+        all_series = _series_in(folder)
+    except InputError as error:
+        footage.skipped.append(Skipped(name, str(error), is_damage=True))
+        return
+    for series in all_series:
+        layout = next(layout for layout in LAYOUTS if layout.fits(folder.path, series))
+        try:
+            home, whole = layout.complete(folder.path, series)
+        except InputError as error:
+            footage.skipped.append(Skipped(name, str(error)))
+        else:
+            if len(whole.names) <= settings.context:
+                continue
+            yield Candidate(place, home, whole, layout)
+        strays -= len(series.names)
+    if strays:
+        reason = (
+            f"Too few frames: {folder.path} has {strays} pictures outside any series long enough for a clip. "
+            f"That takes {settings.context + settings.horizon} whose names differ only in a number, as 000001.png."
+        )
+        footage.skipped.append(Skipped(name, reason))
+
+
+def _series_in(folder: Folder) -> list[Series]:
+    """Return a folder's series. Formats are kept apart only where they share numbers, as `1.jpg` and its `1.png`."""
+    try:
+        return numbered_series(folder.path, folder.pictures)
+    except InputError:
+        by_suffix, found = defaultdict(list), []
+        for name in folder.pictures:
+            by_suffix[suffix_of(name)].append(name)
+        for suffix, names in by_suffix.items():
+            for series in numbered_series(folder.path, names):
+                series.pattern += suffix
+                found.append(series)
+        return found
+
+
+def _mark_non_cameras(found: list[Candidate], has_other_cameras: bool) -> None:
+    """Go by names, and by a sample where a camera stands beside it: a drawing, or a 16-bit camera, may be alone."""
+    for one in found:
+        one.other = named_as(one.place.name) or named_as(one.series.pattern)
+    unknown = [one for one in found if not one.other and not one.layout.name_for(one.place, one.series)]
+    if len(unknown) + has_other_cameras > 1:
+        looks = [looks_like(one.folder / one.series.names[len(one.series.names) // 2]) for one in unknown]
+        lengths = {len(one.series.names) for one, look in zip(unknown, looks, strict=True) if look is None}
+        for one, look in zip(unknown, looks, strict=True):
+            has_camera = len(one.series.names) in lengths or (look == "labels" and bool(lengths or has_other_cameras))
+            one.other = look if has_camera else None
+    if not has_other_cameras and all(one.other and not one.place.parts for one in found):
+        for one in found:  # the user pointed straight at them
+            one.other = None
