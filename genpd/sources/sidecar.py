@@ -6,6 +6,7 @@ import numpy as np
 
 from genpd.core.errors import InputError
 from genpd.core.signals import Signals
+from genpd.sources.signal_table import read_signals
 
 SUFFIXES = (".csv", ".CSV")
 
@@ -23,8 +24,6 @@ def read_sidecar(path: Path, times_s: np.ndarray, origin_s: float | None) -> Sig
     file = next((file for suffix in SUFFIXES if (file := place.parent / (stem + suffix)).is_file()), None)
     if file is None:
         return Signals()
-    from genpd.sources.signal_table import read_signals  # a vehicle that reads no table needs no table reader
-
     signals = read_signals(file)
     if not signals:
         return signals
