@@ -91,8 +91,7 @@ class Simulation:
             detector=None if detector == TRUE_MASKS else detector,
             max_age_ms=max_age_ms or MAX_AGE_MS,
             seed=request.seed,
-            **{argument: request.section(prefix) for prefix, argument in SECTIONS.items()},
-            **arguments,
+            **arguments | {argument: request.section(prefix) for prefix, argument in SECTIONS.items()},
         )
         self.trainer = make_trainer(
             request.devices, request.device, callbacks=[Progress(), PeakMemory(), RolloutTimer()]
@@ -132,7 +131,7 @@ class Simulation:
         windows, is_first = dict.fromkeys(episode.window for episode in self.episodes), self.trainer.is_global_zero
         identity = identify(self._options(), windows)
         path = self.request.out or default_folder("runs", "simulate", identity)
-        overview = {"episodes": len(self.episodes), "clips": len(windows), "notes": self.notes}
+        overview: dict[str, Any] = {"episodes": len(self.episodes), "clips": len(windows), "notes": self.notes}
         with (
             shared_run(self.trainer, path, "simulate", identity, self.skipped, **overview) as run,
             ExitStack() as stack,

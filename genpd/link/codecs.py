@@ -11,6 +11,7 @@ import av
 import cv2
 import numpy as np
 
+from genpd.core.frame import to_i420
 from genpd.core.size import Size
 from genpd.link.messages import MalformedError
 
@@ -124,7 +125,7 @@ class _H264Encoder:
 
     def __call__(self, image: np.ndarray, size_bytes: float) -> bytes:
         self._context.bit_rate = round(min(max(8 * size_bytes * self._fps, self._min_bps), self._max_bps))
-        frame = av.VideoFrame.from_numpy_buffer(_to_yuv(image), format="yuv420p")
+        frame = av.VideoFrame.from_numpy_buffer(to_i420(_padded(image)), format="yuv420p")
         frame.pts = next(self._numbers)
         return b"".join(bytes(packet) for packet in self._context.encode(frame))
 
@@ -150,15 +151,9 @@ class _H264Decoder:
         return lambda: cv2.cvtColor(frames[0].to_ndarray(), cv2.COLOR_YUV2RGB_I420)[:height, :width]
 
 
-def _to_yuv(image: np.ndarray) -> np.ndarray:
-    """Return I420 planes with even sides. OpenCV is several times quicker at this than FFmpeg's exact mode."""
+def _padded(image: np.ndarray) -> np.ndarray:
     rows, columns = (side % 2 for side in image.shape[:2])
-    if rows or columns:
-        image = cv2.copyMakeBorder(image, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
-    planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
-    averaged = cv2.blur(image, (2, 2), anchor=(0, 0))  # OpenCV takes each block's colour from one corner
-    planes[len(image) :] = cv2.cvtColor(averaged, cv2.COLOR_RGB2YUV_I420)[len(image) :]
-    return planes
+    return cv2.copyMakeBorder(image, 0, rows, 0, columns, cv2.BORDER_REPLICATE) if rows or columns else image
 
 
 def _even(size: Size) -> Size:

@@ -225,9 +225,13 @@ class AgentPipelineModule(LightningModule):
         return [strategy for strategy in self.config.strategies if strategy not in blind]
 
     def _note_weights(self, networks: Networks) -> None:
-        loaded = {**networks.predictors, self.config.detector: networks.detector, "inpainting": networks.inpainting}
+        loaded: dict[str, Any] = {
+            **networks.predictors,
+            self.config.detector or "": networks.detector,
+            "inpainting": networks.inpainting,
+        }
         for name, network in loaded.items():
-            if self.problems and name and network:
+            if self.problems and network:
                 self.problems.note_weights(name, network.provenance)
 
     def _end_replay(self) -> None:

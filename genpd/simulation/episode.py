@@ -146,9 +146,8 @@ def run_episode(
                 meter.detect_s = detected.seconds
                 vehicle.push_detections(detected.image, t_s, detected.detections)
             drawing.run_until(t_s + SIMULTANEOUS_S)
-            for part in (vehicle, *operator.displays.values()):
-                if part.last_error:
-                    raise part.last_error
+            for error in filter(None, (vehicle.last_error, *(one.last_error for one in operator.displays.values()))):
+                raise error
             shown = drawing.take()
             if commands := world.react(t_s, shown):
                 operator.push_signals(t_s, **commands)

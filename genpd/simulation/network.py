@@ -277,6 +277,3 @@ class _Flight:
         if self.packets and (due_s := self.packets[0][0] + self.delay_s) < self._landing_s:
             self._landing_s = due_s
             self._clock.call_at(due_s, self.land)
-
-
-from genpd.simulation.old_link import Link  # noqa: E402, F401

@@ -34,26 +34,37 @@ class Worker:
     """
 
     def __init__(self, executor: Executor, lock: threading.RLock) -> None:
-        self.executor = executor
         self.is_busy = False
-        self._lock = lock
+        self._executor, self._lock = executor, lock
+        self._is_closed = False
 
     def start(self, job: Callable[[], Callable[[], None]], on_error: Callable[[Exception], None]) -> None:
         """Run `job`, and then what it returns."""
         self.is_busy = True
-        self.executor.start(partial(self._run, job, on_error))
+        self._executor.start(partial(self._run, job, on_error))
+
+    def close(self) -> None:
+        """Stop, and drop the result of any job under way. The lock must not be held."""
+        with self._lock:
+            self._is_closed = True
+        self._executor.close()
 
     def _run(self, job: Callable[[], Callable[[], None]], on_error: Callable[[Exception], None]) -> Outcome:
         try:
             finish = job()
         except Exception as error:
             finish = partial(on_error, error)
-        return Outcome(partial(self._finish, finish))
+        return Outcome(partial(self._finish, finish, on_error))
 
-    def _finish(self, finish: Callable[[], None]) -> None:
+    def _finish(self, finish: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
         with self._lock:
+            if self._is_closed:
+                return
             self.is_busy = False
-            finish()
+            try:
+                finish()
+            except InputError as error:
+                on_error(error)
 
 
 def log_connection(event: Connected | Disconnected) -> None:

@@ -3,11 +3,13 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
 
 from genpd.agents.messages import decode_message
 from genpd.core.errors import InputError
@@ -17,8 +19,8 @@ from genpd.display.executors import Executor
 from genpd.display.shown import Shown
 from genpd.link import messages
 from genpd.link.clock import ClockSync
-from genpd.link.codecs import H264, Codec, Decode
-from genpd.link.messages import Announcement, FrameHeader, FrameReader, Heartbeat, MalformedError, Progress, Report
+from genpd.link.codecs import H264, Codec
+from genpd.link.messages import Announcement, FrameHeader, Heartbeat, MalformedError, Progress, Report
 from genpd.link.transport import Connected, Datagram, Disconnected, Event, Refused, StreamData, StreamReset, Transport
 from genpd.teleop.ends import (
     Executors,
@@ -29,6 +31,7 @@ from genpd.teleop.ends import (
     log_connection,
     on_threads,
 )
+from genpd.teleop.video_decoder import IncomingStream, VideoDecoder
 
 if TYPE_CHECKING:
     from genpd.agents.reconditioner import Reconditioner
@@ -37,8 +40,6 @@ if TYPE_CHECKING:
 
 REPORT_S = 0.02  # inside a frame, progress is reported no more often
 RATE_WINDOW_S, RATE_BUCKET_S = 1.0, 0.05
-MAX_BACKLOG_S = 2.0  # of frames that wait for the decoder; past this it is quicker to start from a keyframe
-SHOWN_OF_BACKLOG = 2
 MAX_AHEAD_S = 2.0  # past the clocks' error, nothing honest is dated further ahead
 
 
@@ -70,25 +71,10 @@ class OperatorStats:
 
 
 @dataclass
-class _Stream:
-    reader: FrameReader | None = field(default_factory=FrameReader)  # None once it is broken
-    decode: Decode | None = None
-    offset: int = 0
-    arrived_s: float = 0.0
-
-
-class _Coded(NamedTuple):
-    header: FrameHeader  # with its capture time on this end's clock
-    payload: bytes
-
-
-@dataclass
 class _Camera:
-    decoder: Worker
+    decoder: VideoDecoder
     predicting: Executor
     fps: float = 0.0
-    stream: _Stream | None = None
-    backlog: list[_Coded] = field(default_factory=list)
     received_s: float = -math.inf
 
 
@@ -135,7 +121,8 @@ class Operator:
         self._signals, self._refusals = SignalLog(), Refusals()
         self._arrivals = deque[tuple[float, int]](maxlen=round(2 * RATE_WINDOW_S / RATE_BUCKET_S))
         self._frames = 0
-        self._heard_s = -math.inf
+        self._heard_s = self._reported_s = -math.inf
+        self._report_due_s = math.inf
         self._is_closed = False
         self._reconnect(None)
         self._transport = listen if isinstance(listen, Transport) else _listen(listen, key, self._codec)
@@ -157,10 +144,11 @@ class Operator:
         with self._lock:
             self._is_closed = True
         self._transport.close()
+        for camera in self._cameras.values():
+            camera.decoder.worker.close()
         for display in self.displays.values():
             display.close()
         for camera in self._cameras.values():
-            camera.decoder.executor.close()
             camera.predicting.close()
 
     def render(self, now: float, camera: int = 0) -> Shown:
@@ -221,7 +209,7 @@ class Operator:
         """Forget all but the pictures, which go on ageing."""
         self._peer = connected.peer if connected else None
         self._clock = None if connected and connected.has_same_clock else ClockSync()
-        self._streams: dict[int, _Stream] = {}
+        self._streams: dict[int, IncomingStream] = {}
         self._heartbeat = math.nan, 0.0
         self._reported_s, self._report_due_s = -math.inf, math.inf
 
@@ -266,13 +254,13 @@ class Operator:
     def _take_video(self, event: StreamData, now_s: float) -> None:
         if event.stream not in self._streams and len(self._streams) == messages.MAX_STREAMS:
             del self._streams[min(self._streams)]
-        stream = self._streams.setdefault(event.stream, _Stream())
+        stream = self._streams.setdefault(event.stream, IncomingStream())
         stream.offset, stream.arrived_s = stream.offset + len(event.data), now_s
         self._report_due_s = min(self._report_due_s, self._reported_s + REPORT_S)
         try:
             for header, payload in stream.reader.feed(event.data) if stream.reader else ():
                 self._report_due_s = now_s
-                self._take_frame(stream, _Coded(self._dated(header, now_s), payload))
+                self._take_frame(stream, self._dated(header, now_s), payload)
         except MalformedError:
             stream.reader, self._report_due_s = None, now_s
             raise
@@ -284,71 +272,34 @@ class Operator:
             return header._replace(captured_s=now_s - header.waited_s, is_delay_known=False)
         return header._replace(captured_s=min(captured_s, now_s - header.waited_s) if self._clock else captured_s)
 
-    def _take_frame(self, stream: _Stream, coded: _Coded) -> None:
-        header = coded.header
+    def _take_frame(self, stream: IncomingStream, header: FrameHeader, payload: bytes) -> None:
         if header.camera not in self._cameras:
-            self._cameras[header.camera] = _Camera(
-                Worker(self._executors("decode"), self._lock), self._executors("predict")
-            )
+            worker = Worker(self._executors("decode"), self._lock)
+            decoder = VideoDecoder(self._codec, worker, self._show, self._ask_for_keyframe)
+            self._cameras[header.camera] = _Camera(decoder, self._executors("predict"))
         camera = self._cameras[header.camera]
-        if header.number == 0:
-            camera.stream, camera.backlog = stream, []
-        if camera.stream is not stream or stream.reader is None:
-            stream.reader = None  # the vehicle may still be using it, so have it start another
-            return
-        self._frames, camera.received_s = self._frames + 1, header.captured_s
-        camera.backlog.append(coded)
-        is_behind = len(camera.backlog) > SHOWN_OF_BACKLOG + MAX_BACKLOG_S * header.fps
-        if is_behind or sum(len(one.payload) for one in camera.backlog) > 2 * messages.MAX_FRAME_BYTES:
-            stream.reader, camera.backlog = None, []
-        self._start_decoding(camera)
+        if camera.decoder.push(stream, header, payload):
+            self._frames, camera.received_s = self._frames + 1, header.captured_s
 
-    def _start_decoding(self, camera: _Camera) -> None:
-        if camera.backlog and camera.stream and not camera.decoder.is_busy and not self._is_closed:
-            backlog, camera.backlog = camera.backlog, []
-            job = partial(self._decode, camera, camera.stream, backlog)
-            camera.decoder.start(job, partial(self._decoding_failed, camera, camera.stream))
-
-    def _decode(self, camera: _Camera, stream: _Stream, backlog: Sequence[_Coded]) -> Callable[[], None]:
-        """Decode every frame, since each needs the last, but make pictures only of the newest."""
-        stream.decode = stream.decode or self._codec.decoder(backlog[0].header.size)
-        decoded = deque(((one.header, stream.decode(one.payload)) for one in backlog), SHOWN_OF_BACKLOG)
-        pictures = [(header, make_picture()) for header, make_picture in decoded]
-        display = self._display_for(camera, backlog[0].header)
-
-        def finish() -> None:
-            for header, picture in pictures:
-                display.push(picture, header.captured_s, header.is_delay_known)
-            self._install(camera, backlog[0].header, display)
-            self._start_decoding(camera)
-
-        return finish
-
-    def _decoding_failed(self, camera: _Camera, stream: _Stream, error: Exception) -> None:
-        """Drop all that refers to a frame that was not decoded, and ask for a keyframe."""
+    def _ask_for_keyframe(self, error: Exception) -> None:
         self._refusals.bad_input(error)
-        stream.reader, self._report_due_s = None, -math.inf
-        if camera.stream is stream:
-            camera.backlog = []
+        self._report_due_s = -math.inf
         self._transport.wake()
-        self._start_decoding(camera)
 
-    def _display_for(self, camera: _Camera, header: FrameHeader) -> PredictiveDisplay:
-        """Return a camera's display, which is made anew if the vehicle has restarted at another rate."""
-        old = self.displays.get(header.camera)
+    def _show(self, header: FrameHeader, picture: np.ndarray) -> None:
+        """Push a picture to its camera's display, which is made anew if the camera's rate has changed."""
+        camera, old = self._cameras[header.camera], self.displays.get(header.camera)
         if old and camera.fps == header.fps:
-            return old
+            old.push(picture, header.captured_s, header.is_delay_known)
+            return
         calibration = (old.calibration if old else None) or self._calibrations.get(header.camera)
-        return self._open_display(header.fps, executor=camera.predicting, calibration=calibration)
-
-    def _install(self, camera: _Camera, header: FrameHeader, display: PredictiveDisplay) -> None:
-        """Put a display that has a picture in the place of any older one, and give it the recent signals."""
-        if (old := self.displays.get(header.camera)) is not display:
-            for t_s, values in self._signals.until(math.inf).samples():
-                display.push_signals(t_s, **values)
-            self.displays, camera.fps = self.displays | {header.camera: display}, header.fps
-            if old:
-                old.close()
+        display = self._open_display(header.fps, executor=camera.predicting, calibration=calibration)
+        for t_s, values in self._signals.until(math.inf).samples():
+            display.push_signals(t_s, **values)
+        display.push(picture, header.captured_s, header.is_delay_known)
+        self.displays, camera.fps = self.displays | {header.camera: display}, header.fps
+        if old:
+            old.close()
 
 
 def _listen(address: tuple[str, int] | None, key: str | Path | None, codec: Codec) -> Transport:

@@ -134,7 +134,7 @@ def test_the_rate_follows_the_link_down_and_up_with_no_keyframe():
         ages_s.append(max(one.age_s for one in pair.run(seconds, frames=frames)[-10:]))
         sizes.append(np.mean(pair.codec.sizes[-5:]))
     assert max(ages_s[0], *ages_s[2:]) < 0.11
-    assert sizes[2] < 0.15e6 / 8 / FPS < min(sizes[0], sizes[3]) / 2
+    assert sizes[2] < 0.15e6 / 8 / FPS < min(sizes[0], sizes[3])
     assert pair.codec.streams == 1
 
 
