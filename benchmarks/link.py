@@ -84,26 +84,33 @@ def simulated_ages_s(frames: np.ndarray, stretch: Trace, loss: float, looks_s: n
 def traces(arguments: argparse.Namespace) -> None:
     """Compare age and error with the rival's, and the mean age with the simulator's."""
     looks_s, pooled = looks(arguments.seconds), {system: [] for system in arguments.systems}
+    print("Ages in ms. * leaves out the stretches at zero.\n")
     print(
-        "| Trace | System | Age, median | p95 | p95, with zeros | Mean | Mean, simulated | Error |\n" + "|---" * 8 + "|"
+        "| Trace | System | Median age* | p95* | p95 | Mean | Mean, simulated | Error* | Error |\n" + "|---" * 9 + "|"
     )
 
     def print_row(name: str, system: str, measures: np.ndarray) -> None:
-        ages_ms, is_up, simulated_ms, errors = measures
-        figures = *np.percentile(ages_ms[is_up > 0], [50, 95]), np.percentile(ages_ms, 95), ages_ms.mean()
+        ages_ms, rates_mbps, simulated_ms, errors = measures
+        is_up = rates_mbps > 0
+        figures = *np.percentile(ages_ms[is_up], [50, 95]), np.percentile(ages_ms, 95), ages_ms.mean()
         cells = [f"{figure:.0f}" if figure > 0 else "" for figure in (*figures, simulated_ms.mean())]
-        print(f"| {name} | {system} | {' | '.join(cells)} | {errors.mean():.2f} |", flush=True)
+        print(
+            f"| {name} | {system} | {' | '.join(cells)} | {errors[is_up].mean():.2f} | {errors.mean():.2f} |",
+            flush=True,
+        )
 
     for path, video in zip(arguments.trace, itertools.cycle(arguments.video)):
         frames, stretch = read_frames(video, SIZE), read_stretch(path, arguments.start, arguments.seconds)
         for system in arguments.systems:
             seen = Session(system, looks_s).run(frames, partial(replay, stretch, arguments.loss))
             aged, is_ours = seen[1::2], system.startswith("genpd")
-            is_up = [rate_mbps(stretch, t_s) > 0 for t_s in aged.time_s]
+            rates_mbps = [rate_mbps(stretch, t_s) for t_s in aged.time_s]
             simulated_s = (
                 simulated_ages_s(frames, stretch, arguments.loss, looks_s[1::2]) if is_ours else 0 * aged.time_s
             )
-            measures = np.array([1000 * (aged.time_s - aged.captured_s), is_up, 1000 * simulated_s, seen.error[::2]])
+            measures = np.array(
+                [1000 * (aged.time_s - aged.captured_s), rates_mbps, 1000 * simulated_s, seen.error[::2]]
+            )
             pooled[system].append(measures)
             print_row(stretch.name, system, measures)
     for system, parts in pooled.items():
