@@ -12,7 +12,7 @@ import pytest
 
 from genpd import InputError
 from genpd.link.transport import Connected, Datagram, Disconnected, Refused, StreamData, StreamReset
-from genpd.teleop import endpoint, listener
+from genpd.teleop import dialer, endpoint, listener
 from genpd.teleop.address import parse_address
 from genpd.teleop.dialer import Dialer
 from genpd.teleop.keys import VehicleKey, write_pair
@@ -142,23 +142,29 @@ def test_the_vehicle_may_start_first_and_in_1970(keys, run, stack, monkeypatch):
     assert vehicle.hears_again()
 
 
-def test_a_slow_name_service_holds_nothing_up(keys, run, monkeypatch, caplog):
+def test_a_slow_name_service_holds_nothing_up_and_a_new_answer_is_followed(keys, run, stack, monkeypatch, caplog):
     operator = run(listen(LOOPBACK, keys[1]))
-    answer = socket.getaddrinfo(*operator.transport.address, type=socket.SOCK_DGRAM)
-    released, answers = threading.Event(), [answer]
+    first, second = (stack.enter_context(Relay(operator.transport.address)) for _ in range(2))
+    released = threading.Event()
 
     def look_up(*_, **__):
         if not released.is_set():
             released.wait()
             raise socket.gaierror("no answer")
-        return answers[0]
+        return [(socket.AF_INET, socket.SOCK_DGRAM, 0, "", (second if first.is_cut else first).address)]
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setattr(dialer, "LOOK_UP_EVERY_S", 0.1)
     vehicle = run(dial("desk.invalid:4433", keys[0]), b"patient")
     until(lambda: vehicle.beats > 3)
     released.set()
     vehicle.hears_again()
     assert "Cannot find the operator's host desk.invalid" in caplog.text
+
+    first.is_cut, second.seen = True, []
+    until(lambda: second.seen)
+    vehicle.hears_again()
+    assert len(operator.got(Connected)) == 1
 
 
 def test_ends_of_different_pairs_refuse_each_other_and_say_so(keys, run, tmp_path):
