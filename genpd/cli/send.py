@@ -1,11 +1,11 @@
 """On the vehicle: send up to four cameras, and signals, to `genpd receive`."""
 
 import argparse
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from genpd.cli.arguments import resolution
+from genpd.cli.arguments import add_device, resolution
 from genpd.cli.link_arguments import add_link_arguments, address, until_stopped
+from genpd.cli.live import SCENE_SECONDS, add_latency_argument, latency_s
 from genpd.core.errors import InputError
 from genpd.teleop.address import format_address
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from genpd.agents.detection import Detector
     from genpd.sources.feed import Feed
 
-DATA_DEFAULTS = {"target_fps": 30, "scene_seconds": 3600}
+DATA_DEFAULTS = {"target_fps": 30, "scene_seconds": SCENE_SECONDS}
 PREFIXES = ("data", "detector", "trigger")
 
 
@@ -25,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--to", type=address, required=True, metavar="HOST:PORT", help="where `genpd receive` listens")
     add_link_arguments(parser, "vehicle", "speed_mps, yaw_rate_rps and so on")
     add("--detector", metavar="D", help="yolo or detr: announce new road users ahead of the video; needs torch")
+    add_device(parser)
+    add_latency_argument(parser)
     add("--resolution", type=resolution, metavar="WxH", help="crop and resize each source (default: its own size)")
     parser.epilog = "Dotted options: --data.fps, --data.target_fps, --data.topic; --detector.weights; --trigger.*."
 
@@ -43,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         feeds = _feeds(arguments)
         sender = Sender(feeds, arguments.signals)
         trigger = instantiate(TriggerSettings, arguments.options.get("trigger", {}), "--trigger")
-        detectors = [_detector(arguments.detector, arguments.options.get("detector", {})) for _ in feeds]
+        detectors = [_detector(arguments) for _ in feeds]
         with Vehicle(arguments.to, arguments.key, detector=detectors, trigger=trigger) as vehicle:
             names = ", ".join(feed.name for feed in feeds)
             print(f"Sending {names} to {format_address(arguments.to)} (Ctrl+C stops)", flush=True)
@@ -73,15 +75,16 @@ def _feeds(arguments: argparse.Namespace) -> list["Feed"]:
     from genpd.sources.opening import open_feed
 
     data = instantiate(DataSettings, DATA_DEFAULTS | arguments.options.get("data", {}), "--data")
+    latency = latency_s(arguments)
     return [
-        open_feed(source, replace(data, first_scene=data.first_scene + number), arguments.resolution)
+        open_feed(source, replace(data, first_scene=data.first_scene + number), arguments.resolution, latency)
         for number, source in enumerate(arguments.sources)
     ]
 
 
-def _detector(name: str | None, options: Mapping[str, str]) -> "Detector | None":
-    if name is None:
+def _detector(arguments: argparse.Namespace) -> "Detector | None":
+    if arguments.detector is None:
         return None
     from genpd.agents.detectors import load_detector
 
-    return load_detector(name, **options)
+    return load_detector(arguments.detector, arguments.device, **arguments.options.get("detector", {}))

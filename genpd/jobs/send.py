@@ -68,8 +68,12 @@ class Sender:
                 camera.join(JOIN_S)
 
     def _film(self, vehicle: Vehicle, number: int) -> None:
+        feed, noted = self._feeds[number], set[str]()
         try:
-            for captured in self._feeds[number].frames(self._stop):
+            for captured in feed.frames(self._stop):
+                for note in set(feed.notes) - noted:
+                    logger.warning("%s: %s", feed.name, note)
+                    noted.add(note)
                 if number == 0 and self._drive and not self._live and not self._has_worked[0]:
                     _start(
                         partial(
@@ -78,7 +82,7 @@ class Sender:
                     )
                 self._rates[number] = min(captured.fps, MAX_FPS)
                 vehicle.fps = max(MIN_FPS, *self._rates)
-                vehicle.push(captured.pixels, captured.time_s, number)
+                vehicle.push(captured.pixels, captured.time_s, number, captured.is_delay_known)
                 self._has_worked[number] = True
         except Exception as error:
             self._failures.put((number, error))

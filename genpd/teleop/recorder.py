@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 TABLE = "frames.csv"
-COLUMNS = ("time_s", "utc", "camera", "state", "age_ms", "real_age_ms", "is_delay_known", "fault", "video", "frame")
+HEADER = "time_s,utc,camera,state,age_ms,real_age_ms,is_delay_known,is_prediction,fault,video,frame\r\n"
 MAX_WAITING_BYTES, MAX_WAITING_ROWS = 200_000_000, 100_000
 #: Each frame is a fragment of its own and goes straight to the disk, so the file is whole without its ending.
 CONTAINER_OPTIONS = {"movflags": "empty_moov+frag_every_frame+default_base_moof", "flush_packets": "1"}
@@ -105,8 +105,8 @@ class Recorder:
             image, self._has_warned = None, True
         utc = datetime.fromtimestamp(time.time() - time.monotonic() + now_s, UTC).isoformat(timespec="milliseconds")
         ages_ms = (f"{1000 * age_s:.1f}" if math.isfinite(age_s) else "" for age_s in (shown.age_s, shown.real_age_s))
-        fault = " ".join((shown.fault or "").split())
-        cells: list[object] = [f"{now_s:.4f}", utc, camera, shown.state, *ages_ms, shown.is_delay_known, fault]
+        remarks = shown.is_delay_known, shown.is_prediction, " ".join((shown.fault or "").split())
+        cells: list[object] = [f"{now_s:.4f}", utc, camera, shown.state, *ages_ms, *remarks]
         self._added_bytes += 0 if image is None else image.nbytes
         self._waiting.put(_Entry(camera, now_s, cells, image))
 
@@ -141,16 +141,15 @@ class Recorder:
 
 def _open_table(path: Path) -> TextIO:
     """Open the table for adding rows, each of which is written at once."""
-    header = ",".join(COLUMNS) + "\r\n"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         file = path.open("a+", buffering=1, encoding="utf-8", errors="replace", newline="")
         file.seek(0)
-        if not (first := file.readline(len(header))):
-            file.write(header)
+        if not (first := file.readline(len(HEADER))):
+            file.write(HEADER)
     except OSError as error:
         raise InputError(f"Cannot record in {path.parent}: {error.strerror}. Name another folder.") from error
-    if first and first != header:
+    if first and first != HEADER:
         file.close()
         raise InputError(f"{path} is not a record of what an operator was shown. Name another folder.")
     return file
