@@ -91,6 +91,8 @@ class DriveDataModule(LightningDataModule):
         named |= {"train_rates": train_rates, "signals": signals, "as_uint8": as_uint8}
         self.save_hyperparameters(plain_values(named | counts | settings))
         self.split: Split | None = None
+        self._val_dataset: ClipDataset | None = None
+        self._test_dataset: ClipDataset | None = None
         self.reported: set[Skipped] = set()
 
     @cached_property
@@ -105,17 +107,15 @@ class DriveDataModule(LightningDataModule):
 
     def setup(self, stage: str | None = None) -> None:
         """Find and cut the footage for a Trainer's stage, or for all. A loader does this itself if need be."""
-        trained_on = self._trained_on()
-        if stage == "fit" and self.split is None:
-            self.split = self.divide(trained_on)
-        elif stage is None and self.split is None:
+        self._test_dataset = self._val_dataset = None  # this module may have seen other footage than the last
+        if stage == "fit":
+            self._divided()
+        elif stage is None:
             require_windows(*self._scored)
             with suppress(InputError):  # footage that is only tested on need not be divisible
-                self.split = self.divide(trained_on)
-        if stage in (None, "test", "predict"):
-            chosen = self.choose_test(trained_on)
-            self.test_dataset = self.dataset(chosen.windows)
-            self._say(chosen.skipped)
+                self._divided()
+        if stage in ("test", "predict"):
+            self._test_dataset = self.test_dataset
         else:
             self._say(self.skipped)
 
@@ -145,14 +145,30 @@ class DriveDataModule(LightningDataModule):
 
     @cached_property
     def train_dataset(self) -> ClipDataset:
-        self.split = self.split or self.divide(self._trained_on())
-        return self.dataset(spread(self.split.training, self.train_clips))
+        return self.dataset(spread(self._divided().training, self.train_clips))
 
-    @cached_property
+    @property
     def val_dataset(self) -> ClipDataset:
+        self._val_dataset = self._val_dataset or self._choose_validation()
+        return self._val_dataset
+
+    @property
+    def test_dataset(self) -> ClipDataset:
+        if self._test_dataset is None:
+            windows, _, skipped = self.choose_test(self._trained_on())
+            self._test_dataset = self.dataset(windows)
+            self._say(skipped)
+        return self._test_dataset
+
+    def _divided(self) -> Split:
+        if self.split is None:
+            self.split, self._test_dataset = self.divide(self._trained_on()), None
+        return self.split
+
+    def _choose_validation(self) -> ClipDataset:
         windows = [window for window in self._scored[0] if window.drive.split == "val"]
         if self.split or not windows:
-            windows = (self.split or self.divide(self._trained_on())).validation
+            windows = self._divided().validation
         else:  # nothing need be left to train on
             windows, _, seen = choose_unseen(windows, self._trained_on(), self.val_clips)
             require_windows(windows, seen)
@@ -178,15 +194,12 @@ class DriveDataModule(LightningDataModule):
         return self._loader(self.val_dataset)
 
     def test_dataloader(self) -> DataLoader[Any]:
-        if not hasattr(self, "test_dataset"):
-            self.setup("test")
         return self._loader(self.test_dataset)
 
     def predict_dataloader(self) -> DataLoader[Any]:
         return self.test_dataloader()
 
     def teardown(self, stage: str) -> None:
-        vars(self).pop("val_dataset", None)  # the next module may have seen other footage
         for drive in self.footage.drives:
             drive.close()
 

@@ -39,7 +39,7 @@ def build_dashboard(entity: str, project: str) -> Any:
             curve("Link rate", "timeline/time_s", "timeline/link_mbps"),
             curve("Transmission time", "timeline/time_s", "timeline/transmit_ms"),
             table("bands"),
-            table("events"),
+            table("per_event"),
             panels.MediaBrowser(media_keys=["side_by_side"]),
         ],
         "Training": [
