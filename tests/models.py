@@ -85,3 +85,25 @@ class Filter(genpd.GridPredictor, TrainablePredictor):
             raise KeyboardInterrupt
         last, following = (batch[key].flatten(0, 1)[:, None] for key in ("last", "next"))
         return Regression(self.layers(last + 0.01 * torch.randn_like(last)), following)
+
+
+class Forgetful(Filter):
+    def load_weights(self):
+        pass
+
+
+class Overwriting(Filter):
+    def load_weights(self):
+        self.adapt()
+        self.layers.load_state_dict(Filter().layers.state_dict())
+
+
+class Padded(Filter):
+    """Has weights of 60 kB, whose checkpoint is three times that."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers.spare = torch.nn.Parameter(torch.zeros(15_000))
+
+    def loss(self, batch):
+        return super().loss(batch) + self.layers.spare.sum()

@@ -109,6 +109,10 @@ class PredictorModule(LightningModule):
         return self.predictor
 
     @property
+    def _is_in_training_form(self) -> bool:
+        return self.predictor.is_loaded and getattr(self.predictor, "recipe", None) is not None
+
+    @property
     def labels(self) -> list[str]:
         """The rows that each clip is scored in: pictures alone, and perhaps with signals."""
         has_signals = self.signals_late_ms is not None and self.predictor.uses_signals
@@ -243,12 +247,12 @@ class PredictorModule(LightningModule):
         return super().transfer_batch_to_device(batch, device, dataloader_idx) if EXAMPLE in batch else batch
 
     def _encode(self, batch: Batch) -> Example:
-        examples = []
-        for clip in self._clips(batch, 0):
-            clip = clip.mirrored() if self.recipe.flip and torch.rand(()) < 0.5 else clip
-            with _own_precision(self.device):
-                examples.append(self.trainable.encode(*clip.tensors(self.encoding_device), clip.fps))
-        return {name: value.to(self.predictor.device) for name, value in default_collate(examples).items()}
+        clips = [
+            clip.mirrored() if self.recipe.flip and torch.rand(()) < 0.5 else clip for clip in self._clips(batch, 0)
+        ]
+        with _own_precision(self.device):
+            examples = [self.trainable.encode(*clip.tensors(self.encoding_device), clip.fps) for clip in clips]
+            return {name: value.to(self.predictor.device) for name, value in default_collate(examples).items()}
 
     # Scoring
 
@@ -319,10 +323,23 @@ class PredictorModule(LightningModule):
         """The model that the trained weights belong to. Further training keeps their form: in full, or this LoRA."""
         return replace(self.spec, train={**self.spec.train, "from_scratch": False, "lora_rank": self.recipe.lora_rank})
 
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        state: Any = super().state_dict(*args, **kwargs)
+        if self._is_in_training_form and hasattr(state, "_metadata"):
+            state._metadata[CHECKPOINT_KEY] = {"trained_on": sorted(self.trained_on)}
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Load another module's state. This is all that a notebook's process gets back from those that trained."""
+        if training := getattr(state_dict, "_metadata", {}).get(CHECKPOINT_KEY):
+            self._load_for_training(self.device)
+            self.predictor.trained_on |= frozenset(training["trained_on"])
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not isinstance(self.predictor, TrainablePredictor):
             return
-        if not (self.predictor.recipe and self.predictor.is_loaded):
+        if not self._is_in_training_form:
             self._load_for_training(self.device)
             checkpoint["state_dict"] = self.state_dict()
         names = self.trained_state()
@@ -336,7 +353,7 @@ class PredictorModule(LightningModule):
             self._load(self.predictor, device)
             return
         weights = CheckpointWeights(checkpoint)
-        if not (self.predictor.recipe and self.predictor.is_loaded):  # then what it started from need not exist
+        if not self._is_in_training_form:  # then what it started from need not exist
             self.recipe = replace(self.recipe, lora_rank=weights.card["train"]["lora_rank"])
             self.spec = replace(self.spec, trained_checkpoint=weights)
             self.predictor.trained_checkpoint = weights

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
-from genpd.callbacks import RolloutTimer
+from genpd.callbacks import PeakMemory, RolloutTimer
 from genpd.core.presets import read_preset
+from genpd.modules.comparison import Comparison
 from tests import models
 from tests.footage import distance, moving_frames, read_csv, save_frames, save_video
 
@@ -166,3 +168,50 @@ def test_real_footage_is_scored_without_the_drives_that_warpnet_saw(genpd, test_
     assert (result.status, "trained on" in result.err) == (0, True)
     stale, flow, warpnet = (float(row["mad"]) for row in read_csv(Path("out/summary.csv")))
     assert warpnet < flow < stale
+
+
+def test_signals_add_a_row_of_their_own_and_change_no_other(genpd):
+    scene = ["--model", "flow", "--data.scenes", 1, "--data.scene_seconds", 8, "--clips", 1, "--resolution", "128x80"]
+    for out, options in {"plain": [], "signals": ["--signals", 40]}.items():
+        assert genpd("evaluate", *scene, *options, "--out", out).status == 0
+    plain, both = (
+        {row["model"]: row["mad"] for row in read_csv(Path(out, "clips.csv"))} for out in ("plain", "signals")
+    )
+    assert both.pop("flow + signals (40 ms late)") != both["flow"]
+    assert both == plain
+    assert "None of these" in genpd("evaluate", "--model", "persistence", "--signals", 40).err
+
+
+def test_the_worst_clip_is_kept_as_a_video(genpd, tmp_path):
+    for seed in (0, 1, 3, 4):
+        save_frames(tmp_path / "data" / str(seed), moving_frames(17, seed=seed))
+    save_frames(tmp_path / "data" / "2", [np.full((48, 64, 3), 255 * (index > 8), np.uint8) for index in range(17)])
+    genpd(
+        "evaluate", "--model", "persistence", "--data", "data", "--data.fps", 15, "--resolution", "64x48", "--out", "o"
+    )
+    assert sorted(path.parent.name for path in Path("o/samples").rglob("clip.mp4")) == ["1_0", "2_0", "3_0"]
+
+
+def test_a_models_peak_vram_leaves_out_what_the_others_hold(genpd, drives, monkeypatch):
+    held_gib = {}
+    monkeypatch.setattr(models.Linear, "load_weights", lambda self: held_gib.update(linear=1))
+    monkeypatch.setattr(models.Noisy, "load_weights", lambda self: held_gib.update(noisy=4))
+    monkeypatch.setattr(Comparison, "_allocated_bytes", lambda self: sum(held_gib.values()) * 2**30)
+    monkeypatch.setattr(PeakMemory, "_read", lambda *_: {"peak_vram_gib": sum(held_gib.values())})
+    genpd("evaluate", "--model", "tests.models.Linear", "tests.models.Noisy", *drives, "--out", "out")
+    assert [float(row["peak_vram_gib"]) for row in read_csv(Path("out/summary.csv"))] == [0, 1, 4]
+
+
+def test_one_clip_of_a_hundred_days_cuts_few_windows(genpd, monkeypatch):
+    monkeypatch.setattr("genpd.datamodules.windows.MAX_WINDOWS", 1000)
+    days = ["--model", "persistence", "--data.scenes", 100, "--data.scene_seconds", 86400, "--resolution", "64x32"]
+    assert genpd("evaluate", *days, "--clips", 1, "--out", "out").status == 0
+    assert json.loads(Path("out/run.json").read_text())["clips_available"] == 100 * (86400 * 15 // 17)
+    assert "over 1,000 clips" in genpd("evaluate", *days).err
+
+
+@pytest.mark.parametrize("exhaust", [lambda: np.empty(2**50), lambda: torch.empty(2**50)], ids=["numpy", "torch"])
+def test_running_out_of_memory_outside_a_model_is_a_message(genpd, drives, monkeypatch, exhaust):
+    monkeypatch.setattr("genpd.datamodules.windows.WindowReader.read", lambda *_: exhaust())
+    result = genpd("evaluate", "--model", "persistence", *drives)
+    assert (result.status, "Lower --resolution" in result.err) == (1, True)

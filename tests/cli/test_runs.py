@@ -10,10 +10,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stderr
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 
-from genpd.jobs.launch import make_trainer
+from genpd.jobs.launch import device_name, make_trainer
 from genpd.runs.run_folder import RunFolder
 from tests.footage import read_csv
 
@@ -163,3 +165,27 @@ def test_report_compares_runs_on_the_clips_that_they_share(genpd, drives, unbrok
     genpd(*NOISY, *drives, "--data.horizon", 4, "--out", "other")
     assert "no clip in common" in genpd("report", "a", "other").err
     assert "no run.json" in genpd("report", "nowhere").err
+
+
+def test_sigterm_during_the_last_clip_stops_the_run(genpd, drives, monkeypatch):
+    monkeypatch.setattr("tests.models.Noisy.rollout", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert genpd(*NOISY, *drives, "--clips", 1).status == 130
+
+
+def test_more_processes_than_cores_and_a_missing_device_are_refused(genpd, drives):
+    assert "Lower it" in genpd(*NOISY, *drives, "--devices", os.cpu_count() + 2).err
+    assert "no cuda device" in genpd(*NOISY, *drives, "--device", "cuda").err
+
+
+def test_one_gpu_for_each_slurm_task_gets_advice_that_works(genpd, drives, monkeypatch):
+    for name, value in srun_variables(2, 1).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    assert "--gpus-per-node" in genpd(*NOISY, *drives, "--device", "cuda").err
+
+
+def test_unlike_gpus_have_one_name_in_every_process(monkeypatch):
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda device: f"GPU {device.index}")
+    gpus = [torch.device("cuda", index) for index in range(2)]
+    trainers = [SimpleNamespace(strategy=SimpleNamespace(parallel_devices=gpus, root_device=gpu)) for gpu in gpus]
+    assert set(map(device_name, trainers)) == {"GPU 0 and GPU 1"}

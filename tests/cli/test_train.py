@@ -1,4 +1,9 @@
+import io
 import json
+import shutil
+import signal
+import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
@@ -6,7 +11,11 @@ import torch
 from safetensors.torch import load_file
 
 from genpd import InputError, load_predictor
-from tests.cli.test_runs import in_subprocess, on_two_slurm_nodes
+from genpd.cli import main
+from genpd.jobs.request import Request
+from genpd.jobs.train import Training
+from tests import models
+from tests.cli.test_runs import in_subprocess, on_two_slurm_nodes, srun_variables
 from tests.footage import moving_frames, read_csv, save_video
 
 FILTER = ["train", "--model", "tests.models.Filter", "--train.lr", "0.01", "--train.validate_every", "4"]
@@ -112,3 +121,83 @@ def test_warpnet_fine_tunes_on_a_lone_video_and_remembers_all_that_it_saw(genpd,
 def test_a_mistake_gets_its_cause(genpd, options, cause):
     result = genpd("train", *options.split())
     assert (result.status, cause in result.err) == (2, True)
+
+
+def files(folder):
+    return {path: path.read_bytes() for pattern in ("*.safetensors", "*.csv") for path in Path(folder).glob(pattern)}
+
+
+def test_a_folder_without_its_resume_state_keeps_its_weights_and_steps(genpd, drives):
+    genpd(*FILTER, *drives, "--steps", 8, "--out", "out")
+    shutil.rmtree("out/resume")
+    before = files("out")
+    assert genpd(*FILTER, *drives, "--steps", 8, "--out", "out").status == 0
+    result = genpd(*FILTER, *drives, "--steps", 12, "--out", "out")
+    assert (result.status, "--model out" in result.err) == (2, True)
+    assert files("out") == before
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_training_that_does_harm_leaves_the_first_weights(genpd, drives, rank):
+    result = genpd(*FILTER, *drives, "--train.lr", 5, "--train.lora_rank", rank, "--steps", 4, "--out", "out")
+    assert "did not lower" in result.err
+    assert torch.equal(load_predictor("out").layers[0].weight, load_predictor("tests.models.Filter").layers[0].weight)
+
+
+@pytest.mark.parametrize("model", ["Forgetful", "Overwriting"])
+def test_trained_weights_load_whatever_the_class_does(genpd, drives, model):
+    genpd(*FILTER, *drives, "--model", f"tests.models.{model}", "--steps", 8, "--out", "out")
+    (saved,) = load_file("out/weights.safetensors").values()
+    assert not torch.equal(saved, load_predictor("tests.models.Filter").layers[0].weight)
+    assert torch.equal(load_predictor("out").layers[0].weight, saved)
+
+
+def test_warpnet_trains_on_other_scenes_than_its_own_by_default():
+    training = Training(Request(["warpnet"]))
+    seen = training.module.trained_on
+    assert seen.isdisjoint(window.drive.identity for windows in training.split[:2] for window in windows)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits the size of files")
+@pytest.mark.parametrize("limit", [20_000, 100_000], ids=["examples", "checkpoint"])
+def test_a_full_disk_is_a_message_and_the_run_continues(genpd, drives, limit):
+    import resource
+
+    command = [*FILTER, *drives, "--model", "tests.models.Padded", "--steps", 8]
+    unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with redirect_stderr(io.StringIO()) as err:  # pytest captures into a file
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, unlimited[1]))
+        try:
+            status = main([*map(str, command), "--out", "out"])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+    assert (status, "disk is full" in err.getvalue()) == (1, True)
+    assert genpd(*command, "--out", "out").status == 0
+
+
+@pytest.mark.parametrize("method", ["encode", "regress"])
+def test_sigterm_stops_training_at_once(genpd, drives, monkeypatch, method):
+    calls = []
+    monkeypatch.setattr(models.Filter, method, lambda *_: calls.append(1) or signal.raise_signal(signal.SIGTERM))
+    assert (genpd(*FILTER, *drives, "--steps", 4).status, len(calls)) == (130, 1)
+
+
+def test_a_stray_slurm_checkpoint_is_not_loaded(genpd, drives, monkeypatch):
+    for name, value in srun_variables(1, 1).items():
+        monkeypatch.setenv(name, value)
+    Path("hpc_ckpt_1.ckpt").write_text("of another job")
+    assert genpd(*FILTER, *drives, "--steps", 1).status == 0
+
+
+def test_an_unfinished_format_1_folder_continues_to_the_same_weights(genpd, drives):
+    """The folder is what format 1 left when this command was interrupted at its sixth step."""
+    command = [*FILTER, *drives, "--steps", 12, "--train.schedule", "cosine", "--train.ema_decay", 0.9]
+    shutil.copytree(Path(__file__).with_name("format_1_training"), "old")
+    card = json.loads(Path("old/run.json").read_text())
+    card["config"]["sources"] = [str(Path(drives[1]).resolve())]
+    Path("old/run.json").write_text(json.dumps(card))
+    assert "different run" in genpd(*command, "--train.lr", 0.02, "--out", "old").err
+    assert "Resuming at step 4" in genpd(*command, "--out", "old").err
+    genpd(*command, "--out", "new")
+    torch.testing.assert_close(latest("old"), latest("new"), rtol=0, atol=2e-3)  # the first step's average differs
+    torch.testing.assert_close(latest("old")[1:], latest("new")[1:])

@@ -197,4 +197,5 @@ def test_two_processes_count_each_clip_once(carla, data, monkeypatch):
     (found,) = json.loads(Path("found.json").read_text())
     alone = scores(PredictorModule("fitted.ckpt"), data(), callbacks=[RolloutMetrics()])
     assert {key: found[key] for key in alone} == pytest.approx(alone)
+    assert found["test/mad"] < found["test/stale_mad"]
     assert PredictorModule("fitted.ckpt").trained_on
