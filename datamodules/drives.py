@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning import LightningDataModule
+from lightning.pytorch.utilities import rank_zero_warn
 from torch.utils.data import DataLoader, Dataset
 
 from genpd.core.errors import InputError
@@ -18,7 +19,7 @@ from genpd.core.size import Size
 from genpd.datamodules.batches import ClipDataset, collate
 from genpd.datamodules.examples import StackedExamples, encode_clips
 from genpd.datamodules.loading import ForkSafeLoader, TrainingOrder, training_seed
-from genpd.datamodules.splits import Chosen, Split, choose_unseen, split
+from genpd.datamodules.splits import Chosen, Split, choose_unseen, chose_checkpoint, split
 from genpd.datamodules.windows import (
     Window,
     check_window_size,
@@ -53,6 +54,9 @@ class DriveDataModule(LightningDataModule):
         signals: Put the drives' signals in the batches.
         as_uint8: Serve frames as 0 to 255, which is quicker. `PredictorModule` takes both.
         **settings: As `--data.*`: `fps`, `target_fps`, `context`, `horizon`, `hop`, `stretch`, `split` and the rest.
+
+    Attributes:
+        division: The training and validation windows, once they have been chosen.
     """
 
     def __init__(
@@ -90,7 +94,7 @@ class DriveDataModule(LightningDataModule):
         named = {"root": self.sources, "resolution": self.size, "num_workers": num_workers, "cache": cache}
         named |= {"train_rates": train_rates, "signals": signals, "as_uint8": as_uint8}
         self.save_hyperparameters(plain_values(named | counts | settings))
-        self.split: Split | None = None
+        self.division: Split | None = None
         self._val_dataset: ClipDataset | None = None
         self._test_dataset: ClipDataset | None = None
         self.reported: set[Skipped] = set()
@@ -138,7 +142,9 @@ class DriveDataModule(LightningDataModule):
         """Return the test clips for weights with this record. They hold nothing that this has served for training."""
         footage = choose_split(self.footage, self.settings.split)
         windows, too_short = cut_windows(footage.drives, self.settings, self.clips)
-        chosen = choose_unseen(windows, trained_on | (self.split.record if self.split else frozenset()), self.clips)
+        chosen = choose_unseen(
+            windows, trained_on | (self.division.record if self.division else frozenset()), self.clips
+        )
         skipped = footage.skipped + too_short + chosen.skipped
         require_windows(chosen.windows, skipped)
         return Chosen(chosen.windows, chosen.available + uncut_count(windows, self.settings), skipped)
@@ -158,16 +164,18 @@ class DriveDataModule(LightningDataModule):
             windows, _, skipped = self.choose_test(self._trained_on())
             self._test_dataset = self.dataset(windows)
             self._say(skipped)
+            if validated := len(chose_checkpoint(windows, self._trained_on())):
+                rank_zero_warn(f"{validated} of the {len(windows)} test clips are from footage that was validated on.")
         return self._test_dataset
 
     def _divided(self) -> Split:
-        if self.split is None:
-            self.split, self._test_dataset = self.divide(self._trained_on()), None
-        return self.split
+        if self.division is None:
+            self.division, self._test_dataset = self.divide(self._trained_on()), None
+        return self.division
 
     def _choose_validation(self) -> ClipDataset:
         windows = [window for window in self._scored[0] if window.drive.split == "val"]
-        if self.split or not windows:
+        if self.division or not windows:
             windows = self._divided().validation
         else:  # nothing need be left to train on
             windows, _, seen = choose_unseen(windows, self._trained_on(), self.val_clips)

@@ -124,13 +124,13 @@ def cut_windows(
             if wanted and isinstance(drive, SceneDrive) and len(starts) > max(wanted, LONG_SCENE_WINDOWS):
                 starts = [starts[index] for index in _evenly(len(starts), wanted)]
             if len(windows) + len(starts) > MAX_WINDOWS:
-                raise InputError(f"This footage has over {MAX_WINDOWS:,} clips. Use a part of it, or a larger hop.")
+                raise InputError(f"This footage has over {MAX_WINDOWS:,} clips. Use a part of it, or raise `data.hop`.")
             windows += [Window(drive, run[start : start + length], settings.context, fps) for start in starts]
         short = [len(run) for run, _ in runs if len(run) < length]
         if len(short) == len(runs):
             fps = drive.fps / stride_for(drive.fps, settings.target_fps)
             found = f"{max(short, default=0)} in a row at {fps:g} FPS"
-            fix = "Use longer footage, or lower --data.context or --data.horizon."
+            fix = "Use longer footage, or lower `data.context` or `data.horizon`."
             skipped.append(Skipped(drive.name, f"Too few frames: {found}, and a clip takes {length}. {fix}"))
         elif short:
             found = f"{sum(short)} thinned frames are in runs too short for a clip"

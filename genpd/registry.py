@@ -131,11 +131,11 @@ def find_model(model: str | PathLike[str]) -> ModelSpec:
         weights = CheckpointWeights.read(path.resolve())
         return replace(_from_card(name, path.stem, weights.card), trained_checkpoint=weights)
     if path.suffix == ".py":
-        raise InputError(f"Name the class in {name}, from its folder: --model {path.stem}.ClassName")
+        raise InputError(f"Name the class in {name}, from its folder: {path.stem}.ClassName")
     if path.exists():
         raise InputError(
-            f"{name} has no {MODEL_FILE}, so train.py did not write it. To use it as a model's weights: "
-            f"--model NAME --model.weights {name}"
+            f"{name} has no {MODEL_FILE}, so train.py did not write it. To use it as a model's weights, "
+            "name that model and give it as `model.weights`."
         )
     if is_import_path(name):
         return ModelSpec(name.replace(":", ".").rpartition(".")[2], name)

@@ -60,7 +60,7 @@ def test_an_unknown_model_or_option_is_refused(model, options, cause):
 
 
 def test_a_folder_must_be_one_that_this_version_can_read(tmp_path):
-    with pytest.raises(genpd.InputError, match=r"--model\.weights"):
+    with pytest.raises(genpd.InputError, match="as `weights`"):
         genpd.load_predictor(tmp_path)
     (tmp_path / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(genpd.InputError, match="newer genpd"):

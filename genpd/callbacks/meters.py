@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import psutil
 import torch
 from lightning import LightningModule, Trainer
@@ -23,10 +22,12 @@ RAM_SAMPLE_INTERVAL_S = 0.05
 class Meter(EvaluationCallback, ABC):
     """Measures the blocks that a module runs under `metered`, and logs each figure when the epoch ends."""
 
-    combine: Callable[[list[float]], float]
-
     def __init__(self) -> None:
         self.readings = defaultdict[str, list[float]](list)
+
+    @abstractmethod
+    def combine(self, readings: list[float]) -> float:
+        """Return an epoch's figure."""
 
     @abstractmethod
     def measure(self, device: torch.device) -> AbstractContextManager[Figures]:
@@ -70,11 +71,12 @@ class RolloutTimer(Meter):
     The first clip of each size is also run once beforehand, untimed.
     """
 
-    combine = staticmethod(fmean)
-
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
         super().__init__()
         self.clock = clock
+
+    def combine(self, readings: list[float]) -> float:
+        return fmean(readings)
 
     @contextmanager
     def measure(self, device: torch.device) -> Iterator[Figures]:
@@ -91,28 +93,19 @@ class RolloutTimer(Meter):
         return self.clock()
 
 
-class Stopwatch(RolloutTimer):
-    """`RolloutTimer`, with its figure named `seconds`."""
-
-    @contextmanager
-    def measure(self, device: torch.device) -> Iterator[Figures]:
-        with super().measure(device) as figures:
-            yield figures
-        figures["seconds"] = figures.pop("rollout_s")
-
-
 class PeakMemory(Meter):
     """Logs the peak memory of rollouts and of training steps.
 
     That is `peak_vram_gib` on CUDA. Elsewhere it is the whole process's `peak_ram_gib`, sampled by a thread.
     """
 
-    combine = staticmethod(np.max)
-
     def __init__(self) -> None:
         super().__init__()
         self._peak_bytes = 0
         self._stop: threading.Event | None = None
+
+    def combine(self, readings: list[float]) -> float:
+        return max(readings)
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._stop = threading.Event()

@@ -3,13 +3,12 @@
 import logging
 import os
 import platform
-import re
 import signal
 import sys
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from datetime import timedelta
@@ -23,15 +22,13 @@ from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEn
 from lightning.pytorch.strategies import DDPStrategy
 
 from genpd.callbacks.results import gathered
-from genpd.core.errors import InputError, PredictionError
+from genpd.core.errors import InputError, PredictionError, is_out_of_memory
 from genpd.core.progress import say
 from genpd.predictors.base import choose_device
 from genpd.runs.problems import Problems, print_skips
 from genpd.runs.run_folder import Record, RunFolder
 from genpd.sources import Skipped
-from genpd.sources.discover import SYNTHETIC
 
-NO_MEMORY = re.compile("out of memory|insufficient memory|allocate memory|bad_alloc", re.IGNORECASE)
 PROCESS_TIMEOUT = timedelta(days=7)  # processes meet only between models, and one may be hours behind
 
 
@@ -133,11 +130,6 @@ def _hardware_name(device: torch.device) -> str:
     return f"CPU {platform.processor() or platform.machine()}"
 
 
-def recorded_sources(sources: Sequence[str]) -> list[str]:
-    """Spell `--data` the same from any folder."""
-    return [source if source == SYNTHETIC else str(Path(source).expanduser().resolve()) for source in sources]
-
-
 @contextmanager
 def shared_run(
     trainer: Trainer,
@@ -177,8 +169,8 @@ def _stopping_at_once() -> Iterator[None]:
 def _explaining_memory() -> Iterator[None]:
     try:
         yield
-    except (MemoryError, RuntimeError, cv2.error) as error:
-        if isinstance(error, PredictionError) or not (isinstance(error, MemoryError) or NO_MEMORY.search(str(error))):
+    except Exception as error:
+        if not is_out_of_memory(error):
             raise
         raise PredictionError("Out of memory. Lower --resolution, --data.context or --data.horizon.") from error
 

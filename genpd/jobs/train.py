@@ -74,7 +74,7 @@ class Training:
             log_every_n_steps=self.interval,
         )
         self.data = self._make_data()
-        self.data.split = self.split = self.data.divide(predictor.trained_on)
+        self.data.division = self.split = self.data.divide(predictor.trained_on)
         self.data.reported.update(self.data.skipped)
         self.clips = len(self.data.train_dataset)
 

@@ -22,6 +22,7 @@ from genpd.core.errors import InputError, PredictionError
 from genpd.core.options import instantiate, plain_values
 from genpd.core.presets import preset_names
 from genpd.datamodules.batches import Batch, ClipDataset, clips_of, dataset_of
+from genpd.datamodules.drives import DriveDataModule
 from genpd.datamodules.examples import EXAMPLE, Example
 from genpd.datamodules.loading import training_seed
 from genpd.datamodules.splits import record_of
@@ -113,6 +114,11 @@ class PredictorModule(LightningModule):
         return self.predictor.is_loaded and getattr(self.predictor, "recipe", None) is not None
 
     @property
+    def _datamodule(self) -> DriveDataModule | None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        return data if isinstance(data, DriveDataModule) else None
+
+    @property
     def labels(self) -> list[str]:
         """The rows that each clip is scored in: pictures alone, and perhaps with signals."""
         has_signals = self.signals_late_ms is not None and self.predictor.uses_signals
@@ -146,8 +152,8 @@ class PredictorModule(LightningModule):
         if self.trainer.precision not in ("32-true", "16-mixed", "bf16-mixed"):
             raise InputError(f"precision={self.trainer.precision!r} would cast the frames too. Leave it at 32-true.")
         if self.trainer.state.fn == "fit":
-            if data := getattr(self.trainer.datamodule, "settings", None):  # type: ignore[attr-defined]
-                self.recipe = replace(self.recipe, context=data.context, horizon=data.horizon)
+            if data := self._datamodule:
+                self.recipe = replace(self.recipe, context=data.settings.context, horizon=data.settings.horizon)
             self._load_for_training(self.trainer.strategy.root_device)
 
     def _load_for_training(self, device: torch.device) -> None:
@@ -222,8 +228,8 @@ class PredictorModule(LightningModule):
         self.trainable.network.train()
 
     def on_train_start(self) -> None:
-        if split := getattr(self.trainer.datamodule, "split", None):  # type: ignore[attr-defined]
-            self.predictor.trained_on |= split.record
+        if (data := self._datamodule) and data.division:
+            self.predictor.trained_on |= data.division.record
         else:
             datasets = map(dataset_of, (self.trainer.train_dataloader, self.trainer.val_dataloaders))
             self.predictor.trained_on |= record_of(*(dataset.windows if dataset else () for dataset in datasets))
@@ -235,7 +241,7 @@ class PredictorModule(LightningModule):
         examples = batch[EXAMPLE] if EXAMPLE in batch else self._encode(batch)
         loss = self.trainable.loss(examples)
         if not loss.isfinite():
-            raise PredictionError(f"The loss is {loss.item()} at step {self.global_step + 1}. Lower the learning rate.")
+            raise PredictionError(f"The loss is {loss.item()} at step {self.global_step + 1}. Lower `train.lr`.")
         self.log("train/loss", loss, prog_bar=True, batch_size=1)
         return loss
 

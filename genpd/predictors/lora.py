@@ -23,8 +23,8 @@ def add_adapter(network: nn.Module, recipe: Recipe, default_targets: Sequence[st
     targets = list(default_targets if recipe.lora_targets is None else recipe.lora_targets)
     layers = [f".{name}" for name, _ in network.named_modules()]
     unmatched = [target for target in targets if not any(layer.endswith(f".{target}") for layer in layers)]
-    advice = "Set train.lora_targets to name endings of linear or convolutional layers"
-    advice += f", such as {list(default_targets)}." if default_targets else ", or train.lora_rank to 0."
+    advice = "Set `train.lora_targets` to name endings of linear or convolutional layers"
+    advice += f", such as {list(default_targets)}." if default_targets else ", or `train.lora_rank` to 0."
     if unmatched or not targets:
         found = f"no layer named {', '.join(unmatched)}" if unmatched else "no layers chosen for a LoRA"
         raise InputError(f"{type(network).__name__} has {found}. {advice}")

@@ -68,10 +68,10 @@ class Recipe:
         counts = ("steps", "batch_size", "accumulate", "hop", "max_clips", "variants", "validate_every")
         for name in (*counts, "validation_clips", "lr", "minutes", "clip_grad_norm"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
-                raise InputError(f"train.{name} must be positive, not {getattr(self, name)}.")
+                raise InputError(f"`train.{name}` must be positive, not {getattr(self, name)}.")
         if not self.rates or min(self.rates) <= 0:
-            raise InputError(f"train.rates must list positive frame rates, not {list(self.rates)}.")
+            raise InputError(f"`train.rates` must list positive frame rates, not {list(self.rates)}.")
         if not 0 <= self.ema_decay < 1 or self.lora_rank < 0:
-            raise InputError("train.ema_decay must be in [0, 1), and train.lora_rank 0 or more.")
+            raise InputError("`train.ema_decay` must be in [0, 1), and `train.lora_rank` 0 or more.")
         if self.from_scratch and self.lora_rank:
-            raise InputError("A LoRA adapts trained weights. Drop train.from_scratch, or set train.lora_rank to 0.")
+            raise InputError("A LoRA adapts trained weights. Drop `train.from_scratch`, or set `train.lora_rank` to 0.")

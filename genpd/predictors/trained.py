@@ -33,7 +33,7 @@ class Saved(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Read a safetensors file into memory."""
+        """Read a safetensors file. Its tensors may map the file for as long as they live."""
         try:
             with safe_open(path, "pt") as file:
                 return cls({key: file.get_tensor(key) for key in file.offset_keys()}, file.metadata() or {}, path)

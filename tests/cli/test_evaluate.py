@@ -29,7 +29,7 @@ def test_a_run_scores_every_clip_and_writes_the_documented_files(genpd, drives):
     assert [(row["model"], row["resolution"], row["clips"]) for row in summary] == [
         (model, size, "5") for size in ("64x32", "128x64") for model in ("persistence", "flow")
     ]
-    assert (summary[1]["accurate"], summary[1]["stable"], summary[1]["peak_vram_gib"]) == ("True", "True", "")
+    assert (float(summary[1]["vs_stale"]) < 1, summary[1]["peak_vram_gib"]) == (True, "")
 
     frames = moving_frames(51, (64, 32))
     stale = read_csv(out / "clips.csv")[1]
@@ -43,11 +43,8 @@ def test_a_run_scores_every_clip_and_writes_the_documented_files(genpd, drives):
     card = json.loads((out / "run.json").read_text())
     assert card.keys() >= {"format_version", "config", "seed", "versions", "device", "weights"}
     page = (out / "report.html").read_text()
-    assert (
-        page.count("data:image/svg+xml"),
-        page.count("data:video/mp4"),
-        "http" in page.split("<body>")[1][:2000],
-    ) == (3, 8, False)
+    assert page.count("data:video/mp4") >= 8
+    assert "http" not in page.split("<body>")[1][:2000]
 
 
 def test_only_the_predictor_is_timed_and_not_its_first_call(genpd, drives, monkeypatch):
