@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from genpd.agents.detection import Detector
     from genpd.sources.feed import Feed
 
-DATA_DEFAULTS = {"target_fps": 30, "scene_seconds": SCENE_SECONDS}
+RECORDING_FPS = 30
 PREFIXES = ("data", "detector", "trigger")
 
 
@@ -68,18 +68,19 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _feeds(arguments: argparse.Namespace) -> list["Feed"]:
     """Open the sources. Each `synthetic` is another street."""
-    from dataclasses import replace
-
     from genpd.core.options import instantiate
     from genpd.sources import DataSettings
+    from genpd.sources.discover import SYNTHETIC
     from genpd.sources.opening import open_feed
 
-    data = instantiate(DataSettings, DATA_DEFAULTS | arguments.options.get("data", {}), "--data")
-    latency = latency_s(arguments)
-    return [
-        open_feed(source, replace(data, first_scene=data.first_scene + number), arguments.resolution, latency)
-        for number, source in enumerate(arguments.sources)
-    ]
+    feeds = []
+    for number, source in enumerate(arguments.sources):
+        defaults = {"scene_seconds": SCENE_SECONDS} if source == SYNTHETIC else {"target_fps": RECORDING_FPS}
+        data = instantiate(
+            DataSettings, defaults | {"first_scene": number} | arguments.options.get("data", {}), "--data"
+        )
+        feeds.append(open_feed(source, data, arguments.resolution, latency_s(arguments)))
+    return feeds
 
 
 def _detector(arguments: argparse.Namespace) -> "Detector | None":

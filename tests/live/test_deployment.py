@@ -14,6 +14,7 @@ from tests.footage import read_csv
 from tests.teleop.relay import Relay
 
 ROOT = Path(__file__).parents[2]
+SMALL = ["--resolution", "128x80", "--data.target_fps", "4"]  # so that a busy machine keeps up
 MOVING = re.compile("PREDICTED|LIVE")
 
 
@@ -37,9 +38,7 @@ def test_pair_receive_and_send_through_an_outage_a_stranger_and_a_restart(page, 
 
     def send(pair, address):
         to = f"127.0.0.1:{address[1]}"
-        return command(
-            "send", "synthetic", "--resolution", "256x160", "--to", to, "--key", tmp_path / pair / "vehicle.pem"
-        )
+        return command("send", "synthetic", *SMALL, "--to", to, "--key", tmp_path / pair / "vehicle.pem")
 
     with command("receive", *desk, "--record", tmp_path / "record") as receiver:
         assert receiver.greeting.startswith("Listening on 127.0.0.1:"), receiver.greeting
