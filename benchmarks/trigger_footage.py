@@ -65,7 +65,7 @@ def watch(drive: VideoDrive, indices: np.ndarray, detector: Detector, tally: Tal
             shown = display.render(t_s).image
             detections = detector.track(image)
             tally.literal_objects += len(literal.update(detections, genpd.Frame(image, t_s).size))
-            for message in trigger.observe(image, t_s, detections):
+            for message in trigger.observe(image, t_s, detections, delivered_until=t_s):
                 display.announce(message)
                 tally.sizes_bytes.append(len(message))
                 announced = decode_message(message)

@@ -92,5 +92,5 @@ def test_an_incomplete_folder_is_refused(folder, tmp_path, lost):
 def test_mistakes_are_named_before_anything_loads(tmp_path):
     with pytest.raises(InputError, match="no weights at"):
         Inpainting(str(tmp_path / "missing")).check_weights()
-    with pytest.raises(InputError, match=r"--inpainting\.steps"):
+    with pytest.raises(InputError, match=r"`steps`"):
         Inpainting(steps=0)

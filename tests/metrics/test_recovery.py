@@ -6,9 +6,11 @@ import pytest
 
 from genpd.core.objects import AnnouncedObject
 from genpd.display.display import Shown
+from genpd.metrics import pixels
+from genpd.metrics.clip import StepMean
 from genpd.metrics.judges import MaskJudge
 from genpd.metrics.recovery import Recovery
-from genpd.metrics.screen import ScreenScore
+from genpd.metrics.screen import PictureMeasures, ScreenScore
 from genpd.scenes import StreetScene, View
 
 FPS = 20
@@ -91,7 +93,7 @@ def test_a_grey_blob_does_not_show_an_object_and_a_compressed_picture_does(seed)
 
 
 def test_frozen_time_the_jump_and_the_error_inside_objects():
-    score, mask = ScreenScore({}, 1 / FPS), np.eye(100, dtype=bool)
+    score, mask = ScreenScore(1 / FPS), np.eye(100, dtype=bool)
     pictures = [
         (0, "live", 0),
         (0, "predicted", 1),
@@ -102,17 +104,31 @@ def test_frozen_time_the_jump_and_the_error_inside_objects():
     ]
     rows = [
         score.update(
-            Shown(EMPTY + np.uint8(level), age / FPS, state), EMPTY + 7 * mask[..., None].astype("u1"), t / FPS, mask
+            Shown(EMPTY + np.uint8(level), age / FPS, state),
+            EMPTY + 7 * mask[..., None].astype("u1"),
+            t / FPS,
+            mask,
+            {},
         )
         for t, (level, state, age) in enumerate(pictures)
     ]
     assert [row["frozen"] for row in rows] == [0, 0, 1, 1, 0, 0]
     assert [row.get("jump_mad") for row in rows] == [None] * 4 + [30, None]
-    assert (rows[0]["object_mad"], rows[0]["mad"], rows[0]["mse"]) == pytest.approx((7, 0.07, 0.49))
+    assert rows[0]["object_mad"] == pytest.approx(7)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_each_picture_gets_its_own_measures_on_any_number_of_threads(threads, monkeypatch):
+    monkeypatch.setattr(cv2, "getNumThreads", lambda: threads)
+    pictures = [EMPTY + np.uint8(level) for level in (2, 5, 2, 0, 9)]
+    pictures[2][1, 1] += 100
+    rows = PictureMeasures({"ssim": StepMean("ssim", pixels.ssim)}).of([*pictures, pictures[1].copy()], EMPTY)
+    assert [row["mad"] for row in rows] == pytest.approx([2, 5, 2 + 100 / EMPTY[..., 0].size, 0, 9, 5])
+    assert [row["ssim"] for row in rows[:5]] == pytest.approx([pixels.ssim(one, EMPTY) for one in pictures])
 
 
 def test_an_object_that_drifts_off_its_road_user_is_one_phantom():
-    score, road_users = ScreenScore({}, 1 / FPS), judge_of({1: (0, 0, 20, 20)}).road_users
+    score, road_users = ScreenScore(1 / FPS), judge_of({1: (0, 0, 20, 20)}).road_users
     still = AnnouncedObject(5, "car", 0, (0, 0, 0.2, 0.2), np.full((4, 4), 255, np.uint8))
     shown = Shown(EMPTY, 0, "predicted", objects=[still, replace(still, id=6, velocity=(1, 0, 1, 0))])
     assert [score.new_phantoms(shown, road_users, t_s) for t_s in (0, 0.1, 0.2, 0.3)] == [0, 0, 1, 0]
