@@ -12,13 +12,13 @@ from typing import Any
 
 import aioice.ice
 import av
+import cv2
 import numpy as np
 from aiortc import MediaStreamTrack, RTCConfiguration, RTCPeerConnection, RTCRtpSender, RTCSessionDescription
 from aiortc.mediastreams import MediaStreamError
-from av.video.reformatter import VideoReformatter
 
 from benchmarks.link_session import FPS
-from genpd.teleop.recorder import EXACT_COLOUR
+from genpd.core.frame import to_i420
 
 RTP_HZ = 90_000
 aioice.ice.get_host_addresses = lambda use_ipv4, use_ipv6: ["127.0.0.1"]
@@ -28,7 +28,6 @@ class _Peer:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self._colours = VideoReformatter()  # as exact as genpd's, so that conversion is not counted as error
 
     def close(self) -> None:
         self._await(self._connection.close())
@@ -67,8 +66,7 @@ class RivalCamera(_Peer):
     def push(self, frame: np.ndarray, index: int, captured_s: float) -> None:
         """Send frame number `index`."""
         if self._track.newest is None or self._track.newest.pts or not self._track.is_new.is_set():
-            rgb = av.VideoFrame.from_numpy_buffer(frame, format="rgb24")
-            coded = self._colours.reformat(rgb, format="yuv420p", interpolation=EXACT_COLOUR)
+            coded = av.VideoFrame.from_numpy_buffer(to_i420(frame), format="yuv420p")  # colours as exact as genpd's
             coded.pts, coded.time_base = index * RTP_HZ // FPS, Fraction(1, RTP_HZ)
             self._track.newest = coded
             self._loop.call_soon_threadsafe(self._track.is_new.set)
@@ -112,5 +110,5 @@ class RivalScreen(_Peer):
         track = self._connection.getReceivers()[0].track
         with suppress(MediaStreamError):
             while frame := await track.recv():
-                image = self._colours.reformat(frame, format="rgb24", interpolation=EXACT_COLOUR).to_ndarray()
+                image = cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420)
                 self._newest = image, image, first_s + frame.pts / RTP_HZ

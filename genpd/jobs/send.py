@@ -47,6 +47,7 @@ class Sender:
         else:
             self._live = LiveSignals(signals)
         self._stop = threading.Event()
+        self._threads: list[threading.Thread] = []
         self._rates = [MIN_FPS] * len(feeds)
         self._has_worked = [False] * len(feeds)
         self._failures = queue.SimpleQueue[tuple[int, Exception]]()
@@ -57,15 +58,16 @@ class Sender:
         Raises:
             InputError: If a source can never be read, or the last one fails.
         """
-        cameras = [_start(partial(self._film, vehicle, number)) for number in range(len(self._feeds))]
+        for number in range(len(self._feeds)):
+            self._threads.append(_start(partial(self._film, vehicle, number)))
         if self._live:
             _start(partial(self._live.follow, vehicle.push_signals, self._stop))
         try:
             self._watch(vehicle)
         finally:
             self._stop.set()
-            for camera in cameras:
-                camera.join(JOIN_S)
+            for thread in self._threads:
+                thread.join(JOIN_S)
 
     def _film(self, vehicle: Vehicle, number: int) -> None:
         feed, noted = self._feeds[number], set[str]()
@@ -74,18 +76,19 @@ class Sender:
                 for note in set(feed.notes) - noted:
                     logger.warning("%s: %s", feed.name, note)
                     noted.add(note)
-                if number == 0 and self._drive and not self._live and not self._has_worked[0]:
-                    _start(
-                        partial(
-                            replay_signals, self._drive, self._table, captured.time_s, vehicle.push_signals, self._stop
-                        )
-                    )
+                if number == 0 and not self._has_worked[0]:
+                    self._replay_signals(vehicle, captured.time_s)
                 self._rates[number] = min(captured.fps, MAX_FPS)
                 vehicle.fps = max(MIN_FPS, *self._rates)
                 vehicle.push(captured.pixels, captured.time_s, number, captured.is_delay_known)
                 self._has_worked[number] = True
         except Exception as error:
             self._failures.put((number, error))
+
+    def _replay_signals(self, vehicle: Vehicle, started_s: float) -> None:
+        if self._drive and not self._live:
+            replay = partial(replay_signals, self._drive, self._table, started_s, vehicle.push_signals, self._stop)
+            self._threads.append(_start(replay))
 
     def _watch(self, vehicle: Vehicle) -> None:
         working, status = len(self._feeds), _Status(vehicle.stats())

@@ -109,13 +109,15 @@ class Listener(Endpoint):
 
 
 def _bind(address: Address) -> socket.socket:
-    is_ipv6 = ":" in address[0]
-    bound = socket.socket(socket.AF_INET6 if is_ipv6 else socket.AF_INET, socket.SOCK_DGRAM)
+    """Take only a numeric address, or `localhost`, since looking a name up could wait for the network."""
+    host, port = address
     try:
-        bound.bind(address)
-    except (OSError, TypeError) as error:
-        bound.close()
-        raise InputError(
-            f"Cannot listen on {format_address(address)} ({error}). Name a free UDP port on this machine."
-        ) from error
-    return bound
+        family, *_, place = socket.getaddrinfo(
+            "127.0.0.1" if host == "localhost" else host, port, type=socket.SOCK_DGRAM, flags=socket.AI_NUMERICHOST
+        )[0]
+        with socket.socket(family, socket.SOCK_DGRAM) as bound:
+            bound.bind(place)
+            return bound.dup()
+    except (OSError, UnicodeError) as error:
+        advice = "Give a numeric address of this machine, and a free UDP port."
+        raise InputError(f"Cannot listen on {format_address(address)} ({error}). {advice}") from error

@@ -7,7 +7,7 @@ import math
 import queue
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from genpd.core.errors import InputError
-from genpd.sources.writer import BT709
+from genpd.sources.writer import BT601, _to_yuv
 
 if TYPE_CHECKING:
     from genpd.display.shown import Shown
@@ -32,8 +31,6 @@ MAX_WAITING_BYTES, MAX_WAITING_ROWS = 200_000_000, 100_000
 CONTAINER_OPTIONS = {"movflags": "empty_moov+frag_every_frame+default_base_moof", "flush_packets": "1"}
 X264_OPTIONS = {"preset": "ultrafast", "tune": "zerolatency", "crf": "20", "g": "120", "threads": "1"}
 TICK = Fraction(1, 1000)
-#: FFmpeg's default conversion truncates, which darkens a picture by a grey level.
-EXACT_COLOUR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 class _Entry(NamedTuple):
@@ -51,21 +48,15 @@ class _Video:
         self.path, self.shape = next(path for path in paths if not path.exists()), shape
         self._start_s, self._pts, self._numbers = entry.time_s, -1, itertools.count()
         self._container = av.open(str(self.path.absolute()), "w", format="mp4", container_options=CONTAINER_OPTIONS)
-        self._stream = stream = self._container.add_stream("libx264", 30, options=X264_OPTIONS)
-        stream.height, stream.width = shape[:2]
-        stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
-        stream.codec_context.colorspace, stream.codec_context.time_base = BT709, TICK
-        self._to_yuv = VideoReformatter()
+        self._stream = self._container.add_stream("libx264", 30, options=X264_OPTIONS)
+        self._stream.height, self._stream.width = shape[:2]
+        self._stream.codec_context.colorspace, self._stream.codec_context.time_base = BT601, TICK
 
     def append(self, image: np.ndarray, time_s: float) -> int:
         """Write a picture, and return its number in the file."""
-        frame = self._to_yuv.reformat(
-            av.VideoFrame.from_ndarray(image, format="rgb24"),
-            format=self._stream.pix_fmt,
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-            interpolation=EXACT_COLOUR,
-        )
+        frame = _to_yuv(image)
+        if not self._stream.codec_context.is_open:
+            self._stream.pix_fmt = frame.format.name
         self._pts = max(self._pts + 1, round((time_s - self._start_s) / TICK))
         frame.pts, frame.time_base = self._pts, TICK
         self._container.mux(self._stream.encode(frame))
@@ -88,6 +79,7 @@ class Recorder:
         self.error: Exception | None = None
         self._folder = folder
         self._file = _open_table(folder / TABLE)
+        self._videos: dict[int, _Video] = {}
         self._waiting = queue.SimpleQueue[_Entry | None]()
         self._added_bytes = self._written_bytes = 0  # each is changed by one thread alone
         self._has_warned = False
@@ -117,26 +109,31 @@ class Recorder:
 
     def _run(self) -> None:
         try:
-            with self._file, ExitStack() as open_videos:
-                self._write_all(open_videos)
-        except (OSError, av.FFmpegError) as error:
+            with self._file, ExitStack() as ending:
+                ending.callback(self._close_videos)
+                table = csv.writer(self._file)
+                while entry := self._waiting.get():
+                    table.writerow([*entry.cells, *self._write_picture(entry)])
+        except Exception as error:
             self.error = error
-            logger.warning("The recording in %s has stopped: %s. The picture goes on.", self._folder, error.strerror)
+            logger.warning("The recording in %s has stopped, and the picture goes on: %s", self._folder, error)
 
-    def _write_all(self, open_videos: ExitStack) -> None:
-        table, videos = csv.writer(self._file), dict[int, _Video]()
-        while entry := self._waiting.get():
-            place: list[object] = ["", ""]
-            if entry.image is not None:
-                video = videos.get(entry.camera)
-                if video is None or video.shape != entry.image.shape:
-                    if video:
-                        video.close()
-                    video = open_videos.enter_context(closing(_Video(self._folder, entry, entry.image.shape)))
-                    videos[entry.camera] = video
-                place = [video.path.name, video.append(entry.image, entry.time_s)]
-                self._written_bytes += entry.image.nbytes
-            table.writerow([*entry.cells, *place])
+    def _write_picture(self, entry: _Entry) -> tuple[str, object]:
+        """Return the video that holds it, and its number there."""
+        if entry.image is None:
+            return "", ""
+        video = self._videos.get(entry.camera)
+        if video is None or video.shape != entry.image.shape:
+            if video:
+                video.close()
+            video = self._videos[entry.camera] = _Video(self._folder, entry, entry.image.shape)
+        number = video.append(entry.image, entry.time_s)
+        self._written_bytes += entry.image.nbytes
+        return video.path.name, number
+
+    def _close_videos(self) -> None:
+        for video in self._videos.values():
+            video.close()
 
 
 def _open_table(path: Path) -> TextIO:

@@ -215,7 +215,10 @@ def test_a_fault_in_an_end_is_reported_and_the_link_comes_back(link, caplog):
     assert "ZeroDivisionError" in caplog.text
 
 
-def test_a_port_in_use_is_named(keys, run):
+def test_a_port_in_use_is_named_and_no_name_is_looked_up(keys, run):
+    assert run(listen("localhost:0", keys[1])).transport.address[0] == "127.0.0.1"
+    with pytest.raises(InputError, match="numeric address"):
+        listen("desk.invalid:0", keys[1])
     with pytest.raises(InputError, match=r"Cannot listen on 127\.0\.0\.1"):
         listen(run(listen(LOOPBACK, keys[1])).transport.address, keys[1])
 
