@@ -10,11 +10,11 @@ import numpy as np
 from genpd.core.size import Size
 from genpd.predictors.motion.fields import inpaint, resize, size_of, warp
 from genpd.predictors.motion.movers import Mover
-from genpd.predictors.motion.thumbnail import CELL, working_size
+from genpd.predictors.motion.thumbnail import CELL
 
 MARGIN = 2  # working pixels that are carried around a mover's outline
-TAIL = 12  # and over which one that the edge of the picture cuts off is continued, as it thins out
-MIN_SCALE, MAX_SCALE = 0.9, 1.6
+TAIL = 8  # and over which one that the edge of the picture cuts off is continued, as it thins out
+MIN_SCALE, MAX_SCALE, GROWTH_NOISE = 0.9, 1.6, 0.004
 MASKED = 255
 
 
@@ -39,22 +39,28 @@ class Canvas:
         scenery: The picture, with those holes filled from either side.
     """
 
-    def __init__(self, pixels: np.ndarray, small: np.ndarray, movers: Sequence[Mover]) -> None:
+    def __init__(
+        self, pixels: np.ndarray, small: np.ndarray, movers: Sequence[Mover], blobs: Sequence[np.ndarray]
+    ) -> None:
         self.pixels, self.movers = pixels, movers
-        self.working = working_size(size_of(pixels))
+        self.working = size_of(small)
         masks = [self._mask(mover) for mover in movers]
         self.covers = [_cover(mask) for mask in masks]
         self.boxes = [np.reshape(cv2.boundingRect(cv2.dilate(mask, None)), (2, 2)).cumsum(0) for mask in masks]
         taken = np.max(masks, axis=0) if movers else np.zeros(self.working[::-1], np.uint8)
         self.holes = cv2.erode(taken, None)
         self.scenery = pixels.copy() if movers else pixels
-        for box in self.boxes:
-            self._fill(small, taken, box)
+        self.fronts = [pixels] * len(movers)
+        for index in reversed(range(len(movers))):
+            if any((masks[index] & later).any() for later in masks[index + 1 :]):  # it must not carry a copy of those
+                self.fronts[index] = self.scenery.copy()
+            self._fill(small, taken, masks[index], self.boxes[index])
         self.disturbed = [self._disturbed(mover, mask) for mover, mask in zip(movers, masks, strict=True)]
+        self.disturbed += [cv2.dilate(blob, None, iterations=2) > 0 for blob in blobs]
 
-    def without_movers(self, flows: np.ndarray) -> np.ndarray:
-        """Return flows (N, h, w, 2) in which the cells under each mover move as those around it do."""
-        if not self.movers:
+    def undisturbed(self, flows: np.ndarray) -> np.ndarray:
+        """Return flows (N, h, w, 2) in which the cells under each mover and blob move as those around it do."""
+        if not self.disturbed:
             return flows
         count, height, width, _ = flows.shape
         channels = np.ascontiguousarray(flows.transpose(1, 2, 0, 3)).reshape(height, width, -1)
@@ -71,7 +77,8 @@ class Canvas:
         placements = []
         for mover in self.movers:
             scale = math.exp(min(max(mover.growth * steps, math.log(MIN_SCALE)), math.log(MAX_SCALE)))
-            centre = mover.centre + mover.velocity * steps
+            # In perspective, what shrinks also slows down. What grows is not sped up, lest it leave too soon.
+            centre = mover.centre + mover.velocity * steps / (1 - 2 * min(mover.growth + GROWTH_NOISE, 0) * steps)
             if change is not None:
                 centre = _followed(centre, change)
             placements.append((scale, centre - scale * mover.centre))
@@ -79,17 +86,19 @@ class Canvas:
 
     def draw(self, field: WarpField) -> np.ndarray:
         """Return a new picture (H, W, 3)."""
-        return self._compose(self.scenery, self.pixels, field, None)
+        return self._compose(self.scenery, self.fronts, field, None)
 
     def unseen(self, field: WarpField) -> np.ndarray:
         """Return bool (H, W): where `draw` shows what lay beyond the edge of the picture, or behind a mover."""
-        small = self._compose(self.holes, np.zeros_like(self.holes), field, MASKED)
+        small = self._compose(self.holes, [np.zeros_like(self.holes)] * len(self.movers), field, MASKED)
         return resize(small, size_of(self.pixels)) > MASKED // 2
 
-    def _compose(self, scenery: np.ndarray, front: np.ndarray, field: WarpField, outside: int | None) -> np.ndarray:
+    def _compose(
+        self, scenery: np.ndarray, fronts: Sequence[np.ndarray], field: WarpField, outside: int | None
+    ) -> np.ndarray:
         picture = warp(scenery, field.flow, outside)
         zoom = np.divide(size_of(picture), self.working)
-        for cover, box, (scale, shift) in zip(self.covers, self.boxes, field.placements, strict=True):
+        for front, cover, box, (scale, shift) in zip(fronts, self.covers, self.boxes, field.placements, strict=True):
             corners = ((box + (box == [(0, 0), self.working]) * [[-TAIL], [TAIL]]) * scale + shift) * zoom
             (left, top), (right, bottom) = corners.clip(0, size_of(picture)).round().astype(int)
             patch = picture[top:bottom, left:right]
@@ -104,16 +113,18 @@ class Canvas:
         mask = cv2.fillConvexPoly(np.zeros(self.working[::-1], np.uint8), mover.outline, MASKED)
         return cv2.dilate(mask, np.ones((2 * MARGIN + 1,) * 2, np.uint8))
 
-    def _fill(self, small: np.ndarray, taken: np.ndarray, box: np.ndarray) -> None:
+    def _fill(self, small: np.ndarray, taken: np.ndarray, mask: np.ndarray, box: np.ndarray) -> None:
         """Continue the rows of the scenery through a hole: roads, kerbs and horizons mostly run across."""
         (left, top), (right, bottom) = (box + np.array([[-CELL, 0], [CELL, 0]])).clip(0, self.working)
         region = np.s_[top:bottom, left:right]
-        filling = cv2.convertScaleAbs(inpaint(small[region], taken[region] == 0, (right - left, 2)))
+        filling = cv2.convertScaleAbs(
+            inpaint(small[region], taken[region] == 0, (right - left, 2 + (right - left) // 8))
+        )
         zoom = np.divide(size_of(self.pixels), self.working)
         start, end = (np.array([(left, top), (right, bottom)]) * zoom).round().astype(int)
         patch = self.scenery[start[1] : end[1], start[0] : end[0]]
         if patch.size:
-            is_hole = resize(self.holes[region], size_of(patch)) // MASKED
+            is_hole = resize(self.holes[region] & mask[region], size_of(patch)) // MASKED
             patch[:] = cv2.copyTo(resize(filling, size_of(patch)), is_hole, patch.copy())
 
     @staticmethod

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from genpd.predictors.motion.measure import Pair
-from genpd.predictors.motion.shake import measure_shake
-from genpd.predictors.motion.track import MAX_PAIRS, Track
+from genpd.predictors.motion.shake import PAIRS, measure_shake
+from genpd.predictors.motion.track import Track
 from genpd.predictors.motion.transport import blur, sample
 
 VELOCITIES, EVIDENCE = 7, 10
@@ -24,10 +24,10 @@ class Past(NamedTuple):
     """A batch of tracks as they were measured, newest first. A short track repeats its oldest pair and frame.
 
     Attributes:
-        flows: (B, MAX_PAIRS, 2, h, w), as in `Pair`.
+        flows: (B, PAIRS, 2, h, w), as in `Pair`.
         evidence: (B, 2, 4, h, w), of the two newest pairs.
-        spans: (B, MAX_PAIRS): each pair's interval, in steps.
-        cells: (B, MAX_PAIRS + 1, h, w): the frames' green, from 0 to 255.
+        spans: (B, PAIRS): each pair's interval, in steps.
+        cells: (B, PAIRS + 1, h, w): the frames' green, from 0 to 255.
         pairs: (B,): how many pairs are not repeats.
     """
 
@@ -44,7 +44,7 @@ class Cues(NamedTuple):
     Attributes:
         velocities: (B, VELOCITIES, 2, h, w), the newest first. Old ones have had the shake since then removed.
         evidence: (B, EVIDENCE, h, w): texture, mismatches and brightness, each of a size of about 1.
-        shake: (B, MAX_PAIRS, 2), from `measure_shake`.
+        shake: (B, PAIRS, 2), from `measure_shake`.
         shortness: (B, 1, 1): one over the number of pairs.
     """
 
@@ -62,8 +62,8 @@ def stack_pairs(pairs: Sequence[Pair], with_evidence: int) -> tuple[np.ndarray, 
 
 def past_of(track: Track, device: torch.device) -> Past:
     """Return one track, as a batch of one."""
-    pairs = [min(index, track.pairs - 1) for index in range(MAX_PAIRS)]
-    cells = np.array([track.thumbnail(min(index, track.pairs)).cells[..., 1] for index in range(MAX_PAIRS + 1)])
+    pairs = [min(index, track.pairs - 1) for index in range(PAIRS)]
+    cells = np.array([track.thumbnail(min(index, track.pairs)).cells[..., 1] for index in range(PAIRS + 1)])
     measured = stack_pairs([track.pair(index) for index in pairs], with_evidence=2)
     parts = *measured, track.spans[pairs], cells, np.array(track.pairs)
     return Past(*(torch.as_tensor(part[None], dtype=torch.float32, device=device) for part in parts))

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from genpd.predictors.motion.cues import Past, stack_pairs
 from genpd.predictors.motion.measure import measure_pair
+from genpd.predictors.motion.shake import PAIRS
 from genpd.predictors.motion.thumbnail import CELL
 from genpd.predictors.motion.track import MAX_PAIRS
 from genpd.predictors.motion.transport import sample
@@ -60,13 +61,13 @@ def choose_moments(batch: dict[str, Tensor]) -> Moments:
     def take(name: str, indices: Tensor) -> Tensor:
         return batch[name][clips, indices].float()
 
-    ages, ahead = torch.arange(MAX_PAIRS + 1, device=device), torch.arange(horizon, device=device)
+    ages, ahead = torch.arange(PAIRS + 1, device=device), torch.arange(horizon, device=device)
     behind = now - 1 - ages[:-1].minimum(pairs - 1)
     frames, intervals = take("pictures", now - ages.minimum(pairs)), take("intervals", behind)
     past = Past(
         flows=take("flows", behind),
         evidence=take("evidence", behind[:, :2]),
-        spans=intervals / intervals.sort().values[:, MAX_PAIRS // 2, None],
+        spans=intervals / intervals[:, :MAX_PAIRS].median(1, keepdim=True).values,
         cells=functional.avg_pool2d(frames, CELL),
         pairs=pairs[:, 0].float(),
     )

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import cv2
 import numpy as np
 
 from genpd.predictors.motion.fields import warp
-from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
+from genpd.predictors.motion.forecast import Flows, MotionPredictor
 from genpd.predictors.motion.track import Track
 
 # How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.
@@ -20,23 +21,17 @@ TRUST_BLUR_CELLS, TRUST_SHARPNESS, TRUST_FLOOR_LEVELS, TRUST_GAIN = 0.6, 6, 0.1,
 class Flow(MotionPredictor):
     """Averages the recent optical flow, and carries the newest frame's pixels along it."""
 
-    def extrapolate(self, track: Track) -> MotionForecast:
-        return FlowForecast(track, _velocity(track) * _trust(track)[..., None])
+    def extrapolate(self, track: Track) -> Flows:
+        return partial(_follow, _velocity(track) * _trust(track)[..., None])
 
 
-class FlowForecast(MotionForecast):
-    """Follows a steady field (h, w, 2), in cells per step, back from each pixel to its source."""
-
-    def __init__(self, track: Track, velocity: np.ndarray) -> None:
-        self.velocity = velocity
-        super().__init__(track)
-
-    def flows(self, steps: Sequence[float]) -> np.ndarray:
-        flows = np.zeros((len(steps), *self.velocity.shape), np.float32)
-        for flow, ahead in zip(flows, steps, strict=True):
-            for step in range(math.ceil(ahead)):
-                flow += warp(self.velocity, flow) * (min(1.0, ahead - step) * SPEED_KEPT_PER_STEP ** (step + 1))
-        return flows
+def _follow(velocity: np.ndarray, steps: Sequence[float]) -> np.ndarray:
+    """Follow a steady field (h, w, 2), in cells per step, back from each cell to its source."""
+    flows = np.zeros((len(steps), *velocity.shape), np.float32)
+    for flow, ahead in zip(flows, steps, strict=True):
+        for step in range(math.ceil(ahead)):
+            flow += warp(velocity, flow) * (min(1.0, ahead - step) * SPEED_KEPT_PER_STEP ** (step + 1))
+    return flows
 
 
 def _velocity(track: Track) -> np.ndarray:

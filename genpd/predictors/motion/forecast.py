@@ -4,6 +4,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
@@ -15,16 +16,19 @@ from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import History
 from genpd.predictors.motion.bounds import bounded_arrays
 from genpd.predictors.motion.canvas import Canvas, WarpField
-from genpd.predictors.motion.movers import find_movers
-from genpd.predictors.motion.search import LOOK_AHEAD_STEPS
+from genpd.predictors.motion.movers import Mover, find_movers
 from genpd.predictors.motion.steering import steerable
+from genpd.predictors.motion.threads import in_halves, meanwhile
 from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
 from genpd.predictors.persistence import HeldFrame
 
 # Motion is followed at full speed for this many steps, then eases to a halt over so many more.
 FULL_SPEED_STEPS, EASING_STEPS = 8.0, 8.0
+LOOK_AHEAD_STEPS = 6  # a mover gets a layer if the scenery's flow would have missed it by then
 FRAMES_PER_PASS = 8
 
+#: Maps numbers of steps ahead to the scenery's backward flow at each: float32 (N, h, w, 2), in cells.
+Flows = Callable[[Sequence[float]], np.ndarray]
 #: Maps the scenery's backward flow, float32 (h, w, 2) in cells, and the time that it is for, to the flow to draw.
 Correction = Callable[[np.ndarray, float], np.ndarray]
 
@@ -37,41 +41,47 @@ class MotionPredictor(Predictor):
     uses_signals = True
 
     @abstractmethod
-    def extrapolate(self, track: Track) -> Forecast:
-        """Predict what follows `track`."""
+    def extrapolate(self, track: Track) -> Flows:
+        """Predict how the scenery moves after `track`."""
 
     def forecast(self, history: History) -> Forecast:
         track = find_track(history)
         if track is None:
             return HeldFrame(history.frames[-1], is_blind=True)
-        return steerable(StillForecast(track) if track.is_still else self.extrapolate(track), track)
+        if track.is_still:
+            return steerable(MotionForecast(track, partial(_no_flows, track.thumbnail(0).cells.shape[:2])), track)
+        found = meanwhile(partial(find_movers, track))
+        flows = self.extrapolate(track)
+        movers, blobs = found()
+        if movers:
+            (flow,) = bounded_arrays(flows([LOOK_AHEAD_STEPS]))
+            movers = [mover for mover in movers if mover.is_missed_by(flow, LOOK_AHEAD_STEPS)]
+        return steerable(MotionForecast(track, flows, movers, blobs), track)
 
 
 class MotionForecast(Forecast):
     """Draws any time, whole or fractional, from the newest frame of a track.
 
-    A subclass only says how the scenery moves. Whatever it says, everything in the newest frame stays visible: the
-    flow is bounded before it is drawn, and what moves against it is lifted out and drawn whole on top.
+    Whatever `flows` says, everything in the newest frame stays visible: the flow is bounded before it is drawn, and
+    the `movers` are lifted out of the scenery and drawn whole on top.
     """
 
     is_quick = draws_afresh = True
 
-    def __init__(self, track: Track) -> None:
+    def __init__(
+        self, track: Track, flows: Flows, movers: Sequence[Mover] = (), blobs: Sequence[np.ndarray] = ()
+    ) -> None:
         self.origin = track.frames[0]
         self.step_s = track.step_s
-        movers = [] if track.is_still else find_movers(track, bounded_arrays(self.flows([LOOK_AHEAD_STEPS]))[0])
-        self.canvas = Canvas(self.origin.pixels, track.thumbnail(0).colour, movers)
+        self.flows = flows
+        self.canvas = Canvas(self.origin.pixels, track.thumbnail(0).colour, movers, blobs)
         self.correction: Correction | None = None
         self.fixed: np.ndarray | None = None
         self._latest: tuple[float, WarpField] | None = None
 
-    @abstractmethod
-    def flows(self, steps: Sequence[float]) -> np.ndarray:
-        """Return the scenery's backward flow at each number of steps ahead: float32 (N, h, w, 2), in cells."""
-
     def scenery_flow(self, t_s: float) -> np.ndarray:
         """Return the flow that a correction would be given for `t_s`."""
-        return self.canvas.without_movers(self.flows([self._steps_to(t_s)]))[0]
+        return self.canvas.undisturbed(self.flows([self._steps_to(t_s)]))[0]
 
     def corrected(self, correction: Correction, fixed: np.ndarray | None = None) -> Forecast:
         """Return this forecast with `correction` applied to the scenery's flow, in place of any earlier one.
@@ -93,10 +103,13 @@ class MotionForecast(Forecast):
         frames = np.empty((len(times_s), 3, height, width), np.float32)
         for start in range(0, len(times_s), FRAMES_PER_PASS):
             some = slice(start, start + FRAMES_PER_PASS)
-            for frame, field in zip(frames[some], self._fields(times_s[some]), strict=True):
-                for plane, channel in zip(frame, cv2.split(self.canvas.draw(field)), strict=True):
-                    np.divide(channel, np.float32(255), out=plane)
+            in_halves(self._draw_into, list(zip(frames[some], self._fields(times_s[some]), strict=True)))
         return torch.from_numpy(frames)
+
+    def _draw_into(self, job: tuple[np.ndarray, WarpField]) -> None:
+        frame, field = job
+        for plane, channel in zip(frame, cv2.split(self.canvas.draw(field)), strict=True):
+            np.divide(channel, np.float32(255), out=plane)
 
     def _field(self, t_s: float) -> WarpField:
         """Return one time's field, and keep it: a display asks for the picture and then for its mask."""
@@ -107,7 +120,7 @@ class MotionForecast(Forecast):
 
     def _fields(self, times_s: Sequence[float]) -> list[WarpField]:
         steps = [self._steps_to(t_s) for t_s in times_s]
-        flows = self.canvas.without_movers(self.flows(steps))
+        flows = self.canvas.undisturbed(self.flows(steps))
         if not self.correction:
             return list(map(self.canvas.field, bounded_arrays(flows), steps))
         corrected = np.array(list(map(self.correction, flows.copy(), times_s)), np.float32)
@@ -120,12 +133,5 @@ class MotionForecast(Forecast):
         return FULL_SPEED_STEPS + EASING_STEPS * math.tanh((steps - FULL_SPEED_STEPS) / EASING_STEPS)
 
 
-class StillForecast(MotionForecast):
-    """A scene in which nothing moves, unless a correction moves it."""
-
-    def __init__(self, track: Track) -> None:
-        self.grid = track.thumbnail(0).cells.shape[:2]
-        super().__init__(track)
-
-    def flows(self, steps: Sequence[float]) -> np.ndarray:
-        return np.zeros((len(steps), *self.grid, 2), np.float32)
+def _no_flows(grid: tuple[int, ...], steps: Sequence[float]) -> np.ndarray:
+    return np.zeros((len(steps), *grid, 2), np.float32)

@@ -9,17 +9,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from genpd.predictors.motion.blobs import find_blobs
 from genpd.predictors.motion.fields import length, median_motion, pixel_grid, size_of, warp
-from genpd.predictors.motion.search import (
-    HELD_SHARE,
-    LOOK_AHEAD_STEPS,
-    NOISE_LEVELS,
-    Candidate,
-    Search,
-    blend,
-    mismatch,
-    planes,
-)
+from genpd.predictors.motion.newcomers import find_newcomers
+from genpd.predictors.motion.search import NOISE_LEVELS, Candidate, Search, blend, mismatch, planes, surroundings
 from genpd.predictors.motion.thumbnail import CELL, reduced
 from genpd.predictors.motion.track import Track
 
@@ -27,9 +20,11 @@ FIT_PAIRS = 4  # over which the velocity is fitted: enough to even out a stride,
 OUTLIER_LEVELS, DAMPING, GROWTH_DAMPING = 15.0, 0.002, 3000.0
 MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
 MIN_UPRIGHT = 0.12  # the share of its edges that show sideways motion; those of a lane marking do not
-# How far the scenery's warp must miss it by in a step, and the same as a share of its speed against the whole picture.
-MIN_LAG, MIN_LAG_SHARE = 0.5, 0.5
-LARGE_PIXELS, MAX_OLD_MISMATCH = 150, 0.62
+# A thing needs no layer if the scenery's warp misses it by less than this in a step, or by less than these shares both
+# of its speed against the whole picture and of its width.
+MIN_LAG, MIN_LAG_SHARE, WIDTH_SHARE = 0.5, 0.5, 0.3
+MAX_OLD_MISMATCH = 0.62  # with the oldest frame, over the background's
+MIN_BLOB_SHARE, MAX_OLD_MISMATCH_IN_BLOB = 0.6, 0.3  # a blob is lifted whole and surely, or not at all
 TIE_LEVELS, LIMB_LEVELS = 4, 16
 
 
@@ -41,6 +36,8 @@ class Mover(NamedTuple):
         centre: (2,): the point that it grows from.
         velocity: (2,), per step, pointing forwards.
         growth: Its relative gain in size per step.
+        relative_velocity: (2,): its velocity against the whole picture.
+        body: (h, w): the share of it that lies in each cell.
         cells: uint8 (h, w): where the measured flow is its own, or is disturbed by it.
     """
 
@@ -48,22 +45,64 @@ class Mover(NamedTuple):
     centre: np.ndarray
     velocity: np.ndarray
     growth: float
+    relative_velocity: np.ndarray
+    body: np.ndarray
     cells: np.ndarray
 
+    def is_missed_by(self, flow: np.ndarray, steps: float) -> bool:
+        """Whether a backward `flow` (h, w, 2), in cells, would draw it far from where it is `steps` ahead."""
+        arrival = np.full_like(flow, self.velocity * steps / CELL)
+        drawn = (median_motion(flow) - warp(flow, arrival)) * (CELL / steps)
+        lag = (length(drawn - self.relative_velocity) * self.body).sum()
+        tolerance = min(
+            MIN_LAG_SHARE * length(self.relative_velocity), WIDTH_SHARE * np.ptp(self.outline[:, 0]) / steps
+        )
+        return bool(lag > max(MIN_LAG, tolerance))
 
-def find_movers(track: Track, expected: np.ndarray) -> list[Mover]:
-    """Return what moves against the scenery, largest first, so that no mover is drawn over a smaller one.
 
-    `expected` (h, w, 2) is the backward flow, in cells, that the scenery would be drawn by `LOOK_AHEAD_STEPS` ahead.
+def find_movers(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
+    """Return what moves against the scenery, and the cells (h, w) of each blob, whose measured flow means little.
+
+    The largest mover comes first, so that none is drawn over a smaller one.
     """
-    if track.pairs < 2:
-        return []
-    search, movers = Search(track), []
+    movers, blobs = _tracked(track) if track.pairs > 1 else ([], [])
+    cells, older = (track.thumbnail(index).cells for index in (0, min(2, track.pairs)))
+    for newcomer in find_newcomers(cells, older, surroundings(track.pair(0).flow)):
+        if not any((newcomer & taken).any() for taken in (*blobs, *(mover.cells for mover in movers))):
+            movers.append(_held(newcomer, median_motion(track.pair(0).flow) * CELL / track.spans[0]))
+    return sorted(movers, key=lambda mover: -cv2.contourArea(mover.outline)), blobs
+
+
+def _held(cells: np.ndarray, whole_shift: np.ndarray) -> Mover:
+    """Return a mover that stays where it was seen."""
+    outline = _hull(cv2.resize(cells, None, fx=CELL, fy=CELL, interpolation=cv2.INTER_NEAREST))
+    return Mover(outline, outline.mean(0), np.zeros(2), 0.0, whole_shift, cells / np.float32(cells.sum()), cells)
+
+
+def _tracked(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
+    search = Search(track)
+    blobs = list(find_blobs(search.change, [track.thumbnail(index).cells for index in range(2)]))
+    movers = []
     for candidate in search.candidates():
-        if mover := _Fit(track, search, candidate).mover(expected):
+        shares = [share for blob in blobs if (share := cv2.mean(candidate.cells, blob)[0])]
+        box = np.multiply(cv2.boundingRect(cv2.erode(candidate.cells, None)), CELL)
+        if min(shares, default=1) < MIN_BLOB_SHARE or (not _stays(search, box, candidate.shift)):
+            continue
+        if mover := _Fit(track, search, candidate).mover(MAX_OLD_MISMATCH_IN_BLOB if shares else MAX_OLD_MISMATCH):
             movers.append(mover)
             cv2.fillConvexPoly(search.free, mover.outline // CELL, 0)
-    return sorted(movers, key=lambda mover: -cv2.contourArea(mover.outline))
+    return movers, blobs
+
+
+def _stays(search: Search, box: np.ndarray, shift: np.ndarray) -> bool:
+    """Whether a box (left, top, width, height) with a backward `shift` moves along the ground, and is not leaving."""
+    near_start, near_end = box[:2] < CELL, box[:2] + box[2:] > np.subtract(size_of(search.scenery_mismatch), CELL)
+    is_leaving = (
+        (near_start[0] and shift[0] > -MIN_LAG)
+        or (near_end[0] and shift[0] < MIN_LAG)
+        or ((near_start[1] or near_end[1]) and (abs(shift[0]) < 1 or abs(shift[1]) > 1))
+    )
+    return not is_leaving and bool(search.is_level(shift))
 
 
 class _Fit:
@@ -88,7 +127,7 @@ class _Fit:
         places = pixel_grid(size_of(track.thumbnail(0).grey))[: len(across), : across.shape[1]] - self.centre
         self.slopes = np.stack([across, down, across * places[..., 0] + down * places[..., 1]]).reshape(3, -1)
 
-    def mover(self, expected: np.ndarray) -> Mover | None:
+    def mover(self, max_old_mismatch: float) -> Mover | None:
         """Return the fitted mover, or None if the candidate is better left in the scenery."""
         weights, _ = self._compare()
         for index in (1, 2):
@@ -97,14 +136,20 @@ class _Fit:
         pixels = cv2.morphologyEx(pixels, cv2.MORPH_OPEN, np.ones((3, 1), np.uint8))
         if cv2.countNonZero(pixels) < MIN_PIXELS or not self._has_its_shape(pixels):
             return None
-        if not self._needs_a_layer(pixels, expected):
+        if not _stays(
+            self.search, np.add(cv2.boundingRect(pixels), [*self.corner, 0, 0]), self.motion[:2] * -self.ages[1]
+        ):
             return None
         for index in range(2, len(self.ages)):
             self._refine(index, weights * pixels)
-        if not self._lasts(pixels):
+        if not self._lasts(pixels, max_old_mismatch):
             return None
-        outline = _hull(self._with_limbs(pixels)) + self.corner
-        return Mover(outline, self.centre + self.corner, self.motion[:2], float(self.motion[2]), self.cells)
+        outline = self._to_the_side(_hull(self._with_limbs(pixels)) + self.corner)
+        body = np.zeros(self.cells.shape, np.float32)
+        body[self.cell_box] = _shares(pixels)
+        velocity, growth = self.motion[:2], float(self.motion[2])
+        against = velocity + self.search.whole / self.ages[1]
+        return Mover(outline, self.centre + self.corner, velocity, growth, against, body, self.cells)
 
     def _as_it_was(self, index: int, form: str) -> np.ndarray:
         """Return the box as an older frame shows it, by the motion so far. What was out of view counts as matching."""
@@ -147,34 +192,12 @@ class _Fit:
             and xx - xy * xy / (yy + 1) >= MIN_UPRIGHT * (xx + yy + 1)
         )
 
-    def _needs_a_layer(self, pixels: np.ndarray, expected: np.ndarray) -> bool:
-        """Whether it moves along the ground, is not on its way out, and would be left behind by the scenery's warp."""
-        shift = self.motion[:2] * -self.ages[1]
-        left, top, width, height = cv2.boundingRect(pixels) + np.array([*self.corner, 0, 0])
-        picture = size_of(self.search.scenery_mismatch)
-        is_leaving = (
-            (left < CELL and shift[0] > -MIN_LAG)
-            or (left + width > picture.width - CELL and shift[0] < MIN_LAG)
-            or ((top < CELL or top + height > picture.height - CELL) and (abs(shift[0]) < 1 or abs(shift[1]) > 1))
-        )
-        if is_leaving or not self.search.is_level(shift):
-            return False
-        arrival = np.full_like(expected, self.motion[:2] * LOOK_AHEAD_STEPS / CELL)
-        drawn = (warp(expected, arrival)[self.cell_box] - median_motion(expected)) * (CELL / LOOK_AHEAD_STEPS)
-        own = (shift - self.search.whole) / self.ages[1]
-        lag = self._mean(length(drawn - own), pixels)
-        return lag > max(MIN_LAG, MIN_LAG_SHARE * length(own))
-
-    def _lasts(self, pixels: np.ndarray) -> bool:
-        """Whether it is no chance match: it fits the oldest frame too, or else it is large and optical flow agrees."""
-        flow, allowed = self.search.flow[self.cell_box], self.search.allowed[self.cell_box]
-        held, speed = (self._mean(length(flow - other), pixels) for other in (allowed, self.search.whole))
-        if cv2.countNonZero(pixels) > LARGE_PIXELS and held > max(1, HELD_SHARE * speed):
-            return True
+    def _lasts(self, pixels: np.ndarray, limit: float) -> bool:
+        """Whether it is no chance match: what was in view of it fits the oldest frame too."""
         sources = self.corner[0] + np.arange(pixels.shape[1]) - self.motion[0] * self.ages[-1]
         pixels = pixels * ((sources >= 0) & (sources < self.search.scenery_mismatch.shape[1]))
         old, rival = (cv2.mean(left, pixels)[0] for left in (self._mismatch(len(self.ages) - 1), self.rival))
-        return cv2.countNonZero(pixels) >= MIN_PIXELS and old < MAX_OLD_MISMATCH * rival
+        return cv2.countNonZero(pixels) >= MIN_PIXELS and old < limit * rival
 
     def _with_limbs(self, pixels: np.ndarray) -> np.ndarray:
         """Add what touches it from above or below and is no scenery either: legs and wheels do not move rigidly."""
@@ -185,10 +208,18 @@ class _Fit:
         _, labels = cv2.connectedComponents(strange | pixels)
         return (np.bincount(labels[pixels > 0], minlength=labels.max() + 1) > 0).view(np.uint8)[labels]
 
-    @staticmethod
-    def _mean(cell_values: np.ndarray, pixels: np.ndarray) -> float:
-        shares = reduced(pixels.astype(np.float32), CELL)
-        return float((shares * cell_values).sum() / shares.sum())
+    def _to_the_side(self, outline: np.ndarray) -> np.ndarray:
+        """Extend an outline to the side that it has just come in at: its newest part has no past to be matched with."""
+        side = 0 if self.motion[0] > 0 else self.search.scenery_mismatch.shape[1] - 1
+        if np.abs(outline[:, 0] - side).min() > abs(self.motion[0]) * self.ages[2] + CELL:
+            return outline
+        beside = np.column_stack([np.full_like(outline[:, 0], side), outline[:, 1]])
+        return cv2.convexHull(np.concatenate([outline, beside])).reshape(-1, 2)
+
+
+def _shares(pixels: np.ndarray) -> np.ndarray:
+    """Return the share of a mask's pixels that lies in each cell."""
+    return reduced(pixels.astype(np.float32), CELL) * (CELL**2 / cv2.countNonZero(pixels))
 
 
 def _hull(pixels: np.ndarray) -> np.ndarray:

@@ -10,19 +10,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from genpd.predictors.motion.bounds import bounded_arrays
 from genpd.predictors.motion.fields import length, median_motion, resize, size_of, warp
 from genpd.predictors.motion.thumbnail import CELL, reduced
 from genpd.predictors.motion.track import Track
 
 REACH, MAX_CANDIDATES = 12, 6
 SHIFTS = np.arange(-REACH, REACH + 1)
-LOOK_AHEAD_STEPS = 6  # a flow is held back if it would pass the bounds within these
 NOISE_LEVELS, MAX_GAIN_LEVELS, MIN_PEAK = 6, 30, 2.0
 MAX_CLIMB, MAX_SLOPE = 1.0, 0.25  # road users move along the ground: so much up or down, plus this share of sideways
-# As shares of a thing's speed against the whole picture: how much of it the bounds must hold back for that alone to
-# count, and how far the flow of its parts may differ.
-HELD_SHARE, SAME_SHARE = 0.45, 0.4
+SAME_SHARE = 0.4  # of a thing's speed against the whole picture: how far the flow of its parts may differ
 
 
 class Candidate(NamedTuple):
@@ -53,10 +49,11 @@ class Search:
 
     Attributes:
         flow: (h, w, 2): the newest pair's flow.
-        allowed: (h, w, 2): as much of it as the scenery's warp could continue.
         whole: (2,): the motion of the whole picture.
-        scenery_mismatch: uint8 (H, W): what is left unexplained by the smooth flow of each pixel's surroundings.
+        scenery_mismatch: uint8 (H, W): what the smooth flow of each pixel's surroundings explains in neither older
+            frame. That leaves out most of the trail of a moving thing.
         whole_mismatch: uint8 (H, W): the same, by the motion of the whole picture.
+        change: (h, w): that, around each cell.
         gains: (len(SHIFTS) + 1, h, w): how much better than the scenery each shift explains a cell, and last its flow.
     """
 
@@ -66,17 +63,16 @@ class Search:
         flows = [track.pair(index).flow for index in range(2)]
         wholes = np.cumsum([median_motion(flow) * CELL for flow in flows], axis=0)
         self.flow, self.whole = flows[0] * CELL, wholes[0]
-        self.allowed = bounded_arrays(cv2.medianBlur(flows[0], 3)[None] * LOOK_AHEAD_STEPS)[0] * (
-            CELL / LOOK_AHEAD_STEPS
-        )
-        self.scenery_mismatch = cv2.min(*self._followed([_surroundings(flow) for flow in flows]))
-        self.whole_mismatch = blend([self._swept(index + 1, [x], y)[0] for index, (x, y) in enumerate(wholes)])
+        self.scenery_mismatch = cv2.min(*self._followed([surroundings(flow) for flow in flows]))
+        unmoved = [self._swept(index + 1, [x], y)[0] for index, (x, y) in enumerate(wholes)]
+        self.whole_mismatch = cv2.min(*unmoved)
+        self.change = _pooled(reduced(self.whole_mismatch, CELL))
         further = min(3, 1 + track.spans[1] / track.spans[0])
         sweeps = self._swept(1, SHIFTS, wholes[0, 1]), self._swept(2, SHIFTS * further, wholes[1, 1])
         mismatches = [*map(blend, zip(*sweeps, strict=True)), blend(self._followed(flows))]
         self.gains = self._gains(mismatches)
         self.gains[-1] *= self.is_level(self.flow)
-        self.is_moving = _pooled(reduced(self.whole_mismatch, CELL)) > 1.2 * _pooled(reduced(mismatches[-1], CELL)) + 2
+        self.is_moving = self.change > 1.2 * _pooled(reduced(mismatches[-1], CELL)) + 2
         self.free = np.ones(self.flow.shape[:2], np.uint8)
 
     def is_level(self, shifts: np.ndarray) -> np.ndarray:
@@ -87,10 +83,8 @@ class Search:
     def candidates(self) -> Iterator[Candidate]:
         """Yield the likeliest first, from the cells that are still `free`."""
         best = self.gains.max(0)
-        held = length(self.flow - self.allowed)
-        is_held = self.is_moving & self.is_level(self.flow) & (held > HELD_SHARE * length(self.flow - self.whole))
-        stands_out = best - self.gains[:-1].mean(0)  # every shift explains a plain road that something has just left
-        promise = np.maximum(cv2.blur(stands_out, (1, 3)), cv2.blur(np.minimum(held, 6) * is_held, (5, 5)))
+        # Every shift explains a plain road that something has just left, so one must stand out.
+        promise = cv2.blur(best - self.gains[:-1].mean(0), (1, 3))
         for _ in range(MAX_CANDIDATES):
             _, peak, _, (x, y) = cv2.minMaxLoc(promise, self.free)
             if peak < MIN_PEAK:
@@ -134,7 +128,7 @@ class Search:
         return np.stack([_pooled(reduced(cv2.min(gain, ceiling), CELL)) for gain in gains])
 
 
-def _surroundings(flow: np.ndarray) -> np.ndarray:
+def surroundings(flow: np.ndarray) -> np.ndarray:
     """Return the median flow of the 20 by 20 cells around each."""
     return resize(cv2.medianBlur(np.ascontiguousarray(flow[2::4, 2::4]), 5), size_of(flow))
 

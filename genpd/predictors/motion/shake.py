@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from genpd.predictors.motion.blocks import zeroed
-from genpd.predictors.motion.track import MAX_PAIRS
 
+PAIRS = 8  # that the network has inputs for; a shorter track repeats its oldest
 CALM_CELLS = 0.003  # per step; shake below this is noise of measurement
 INLIER_CELLS = (0.1, 0.02, 0.008)  # for each round of a reweighted mean that tends to the median
 STEPS, WIDTH = 8, 64
@@ -16,12 +16,12 @@ LEARNED_GAIN = 0.25  # whole-image motion is mostly chance, so the filter should
 
 
 def measure_shake(velocities: Tensor, weights: Tensor) -> Tensor:
-    """Return the newest whole-image velocity, then how each older pair's differed from it: (B, MAX_PAIRS, 2).
+    """Return the newest whole-image velocity, then how each older pair's differed from it: (B, PAIRS, 2).
 
     Differences between flows cancel the scene's own parallax, and leave the camera's change of rotation.
 
     Args:
-        velocities: Of each pair, newest first: (B, MAX_PAIRS, 2, h, w).
+        velocities: Of each pair, newest first: (B, PAIRS, 2, h, w).
         weights: How well each cell shows motion across and down: (B, 2, h, w).
     """
     samples, weights = velocities[..., ::2, ::2].flatten(3), weights[:, None, :, ::2, ::2].flatten(3)
@@ -60,21 +60,21 @@ class ShakeFilter(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.filter = nn.Sequential(
-            nn.Linear(MAX_PAIRS + 5, WIDTH),
+            nn.Linear(PAIRS + 5, WIDTH),
             nn.SiLU(),
             nn.Linear(WIDTH, WIDTH),
             nn.SiLU(),
             zeroed(nn.Linear(WIDTH, STEPS + 2, bias=False)),
         )
-        self.linear = nn.Parameter(torch.zeros(2, STEPS + 1, MAX_PAIRS))
-        self.linear.data[1, 0, 1:] = 0.8 / MAX_PAIRS / LEARNED_GAIN  # bouncing averages out
+        self.linear = nn.Parameter(torch.zeros(2, STEPS + 1, PAIRS))
+        self.linear.data[1, 0, 1:] = 0.8 / PAIRS / LEARNED_GAIN  # bouncing averages out
         self.register_buffer("axes", torch.tensor([[-1.0], [1.0]]), persistent=False)
 
     def forward(self, measured: Tensor, shortness: Tensor) -> Shake:
         """Continue what `measure_shake` found, in a track of 1 / `shortness` (B, 1, 1) pairs."""
         measured = measured.mT
-        whole, changes = measured.split([1, MAX_PAIRS - 1], -1)
-        size = torch.linalg.vector_norm(changes, dim=-1, keepdim=True) / MAX_PAIRS**0.5 + CALM_CELLS / 8
+        whole, changes = measured.split([1, PAIRS - 1], -1)
+        size = torch.linalg.vector_norm(changes, dim=-1, keepdim=True) / PAIRS**0.5 + CALM_CELLS / 8
         unrest = (size + CALM_CELLS).log() / 2 + 1
         shape = torch.cat([torch.asinh(whole / size) / 2, changes / size], -1)
         facts = [self.axes.expand_as(size), unrest, unrest.flip(1), torch.asinh(4 * whole.abs())]

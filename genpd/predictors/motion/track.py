@@ -12,10 +12,12 @@ import numpy as np
 from genpd.core.frame import Frame
 from genpd.predictors.history import History
 from genpd.predictors.motion.measure import Pair, measure_pair
+from genpd.predictors.motion.threads import in_halves
 from genpd.predictors.motion.thumbnail import Thumbnail, make_thumbnail
 
-MAX_PAIRS = 8
-CONTEXT_FRAMES = 2 * MAX_PAIRS + 1  # enough at 30 FPS, where every second frame is used
+MAX_PAIRS = 6  # two more make no difference to the error
+MAX_THINNED = MAX_PAIRS + 3  # frames, some of which may be repeats
+CONTEXT_FRAMES = 2 * MAX_THINNED - 1  # enough at 30 FPS, where every second frame is used
 MIN_INTERVAL_S = 0.048  # between closer frames, motion is small beside the error of measuring it
 OUTAGE_S, OUTAGE_INTERVALS = 0.45, 3  # motion is not followed across a gap that is longer than both
 MIN_LIKENESS = 0.4  # consecutive frames of real drives score above 0.5, and unrelated ones below 0.2
@@ -73,7 +75,12 @@ class Track:
 
 def find_track(history: History) -> Track | None:
     """Follow the scene back from the newest frame. None means that nothing is known of its motion."""
-    frames = _without_repeats(history, _thinned(_since_outage(history.frames[-CONTEXT_FRAMES:])))
+    frames = _thinned(_since_outage(history.frames[-CONTEXT_FRAMES:]))
+    unmeasured = [frame for frame in frames if Thumbnail not in history.cache.get(frame, ())]
+    in_halves(lambda frame: _thumbnail(history, frame), unmeasured)
+    frames = _without_repeats(history, frames)[: MAX_PAIRS + 1]
+    new_pairs = [pair for pair in pairwise(frames) if pair[0] in unmeasured]
+    in_halves(lambda pair: _same_scene(history, *pair), new_pairs)
     kept, skipped = frames[:1], 0
     for older in frames[1:]:
         if _same_scene(history, kept[-1], older):
@@ -98,7 +105,7 @@ def _thinned(frames: Sequence[Frame]) -> list[Frame]:
             kept.append(frame)
     if len(kept) == 1 and frames[0].time_s < frames[-1].time_s:
         kept.append(frames[0])
-    return kept[: MAX_PAIRS + 1]
+    return kept[:MAX_THINNED]
 
 
 def _without_repeats(history: History, frames: list[Frame]) -> list[Frame]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -17,7 +18,7 @@ from genpd.predictors.motion.augment import augment_clip, jitter_intervals
 from genpd.predictors.motion.cues import gather_cues, past_of
 from genpd.predictors.motion.examples import choose_moments, make_example
 from genpd.predictors.motion.fields import resize, size_of
-from genpd.predictors.motion.forecast import MotionForecast, MotionPredictor
+from genpd.predictors.motion.forecast import Flows, MotionPredictor
 from genpd.predictors.motion.muon import Muon
 from genpd.predictors.motion.network import Encoding, MotionNetwork
 from genpd.predictors.motion.objective import rollout_loss
@@ -65,10 +66,10 @@ class WarpNet(MotionPredictor, TrainablePredictor):
             self.motion.encoder.to(self.dtype)
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def extrapolate(self, track: Track) -> MotionForecast:
+    def extrapolate(self, track: Track) -> Flows:
         with single_threaded(self.device):
             encoding = self.motion.encode(gather_cues(past_of(track, self.device)), self.dtype)
-        return WarpForecast(track, self.motion, encoding)
+        return partial(_decode, self.motion, encoding)
 
     def encode(self, context: Tensor, future: Tensor, fps: float) -> dict[str, Tensor]:
         clip = np.stack([cv2.cvtColor(Frame(image, 0).pixels, cv2.COLOR_RGB2GRAY) for image in (*context, *future)])
@@ -85,16 +86,8 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         return rollout_loss(self.motion, choose_moments(batch), self.symmetry, self.dtype)
 
 
-class WarpForecast(MotionForecast):
-    """An encoded track, from which the decoder gives the flow of any time."""
-
-    def __init__(self, track: Track, network: MotionNetwork, encoding: Encoding) -> None:
-        self.network = network
-        self.encoding = encoding
-        super().__init__(track)
-
-    def flows(self, steps: Sequence[float]) -> np.ndarray:
-        with single_threaded(self.encoding.scales.device):
-            flows = self.network.decode(self.encoding, self.encoding.scales.new_tensor([steps]))
-            require_finite(float(flows.sum()))
-            return flows.permute(0, 2, 3, 1).contiguous().cpu().numpy()
+def _decode(network: MotionNetwork, encoding: Encoding, steps: Sequence[float]) -> np.ndarray:
+    with single_threaded(encoding.scales.device):
+        flows = network.decode(encoding, encoding.scales.new_tensor([steps]))
+        require_finite(float(flows.sum()))
+        return flows.permute(0, 2, 3, 1).contiguous().cpu().numpy()

@@ -12,7 +12,7 @@ from genpd.predictors.motion.augment import augment_clip, jitter_intervals
 from genpd.predictors.motion.cues import past_of
 from genpd.predictors.motion.examples import choose_moments, make_example, mirrored
 from genpd.predictors.motion.muon import Muon
-from genpd.predictors.motion.track import find_track
+from genpd.predictors.motion.track import MAX_PAIRS, find_track
 from genpd.predictors.motion.warpnet import WarpNet
 from genpd.predictors.recipe import Recipe
 from tests.footage import distance, moving_frames
@@ -38,16 +38,17 @@ def test_training_from_scratch_lowers_the_loss_and_reaches_every_weight(symmetry
     batch = default_collate([model.encode(clip[:9], clip[9:11], 15) for clip in clips])
     optimizer = model.make_optimizer(list(model.parameters()), model.recipe)
     losses = []
-    for _ in range(30):
+    for _ in range(12):
+        torch.manual_seed(1)  # the same moments each time
         optimizer.zero_grad()
         losses.append(model.loss(batch))
         losses[-1].backward()
         optimizer.step()
-    assert sum(losses[-4:]) < 0.98 * sum(losses[:4])
+    assert losses[-1] < 0.98 * losses[0]
     assert all(weight.grad.abs().sum() > 0 for weight in model.network.parameters())
 
 
-@pytest.mark.parametrize("context", [2, 5, 9])
+@pytest.mark.parametrize("context", [2, 5, MAX_PAIRS + 1])
 def test_training_sees_the_past_that_a_forecast_sees(monkeypatch, context):
     monkeypatch.setattr(examples, "SHORT_CONTEXT_SHARE", 0)
     clip = grey_clip(context + 1)
@@ -59,13 +60,13 @@ def test_training_sees_the_past_that_a_forecast_sees(monkeypatch, context):
 
 def test_every_present_of_a_long_context_is_used_with_its_own_future():
     clip = grey_clip(16)
-    moments = moments_of(clip, 12, copies=32)
+    moments = moments_of(clip, 12, copies=48)
 
     def numbers(pictures):
         return torch.stack([(pictures * 255 - torch.tensor(frame)).abs().mean((1, 2, 3)) for frame in clip]).argmin(0)
 
     presents, steps = numbers(moments.newest), moments.steps.flatten()
-    assert set(presents.tolist()) == {8, 9, 10, 11}
+    assert set(presents.tolist()) == set(range(MAX_PAIRS, 12))
     assert torch.equal(numbers(moments.truth), presents + steps.long())
     moved = moments.hindsight[:, 0].flatten(1).median(1).values.abs()
     torch.testing.assert_close(moved, steps * 3 / 4, rtol=0.03, atol=0)
@@ -104,3 +105,10 @@ def test_muon_matches_torch_on_a_matrix_and_adamw_on_a_bias():
             optimizer.step()
     torch.testing.assert_close(ours.bias, theirs.bias)
     torch.testing.assert_close(ours.weight, theirs.weight, atol=5e-4, rtol=0)  # torch's runs in bfloat16
+
+
+def test_muon_leaves_a_weight_with_no_gradient_alone():
+    layer = torch.nn.Linear(48, 32)
+    before, layer.bias.grad = layer.weight.clone(), torch.ones(32)
+    Muon(layer.parameters(), 0.01, 0.1).step()
+    assert torch.equal(layer.weight, before)

@@ -6,8 +6,9 @@ import torch
 import genpd
 from genpd.predictors import Frame, History
 from genpd.predictors.motion.bounds import bounded
-from genpd.predictors.motion.canvas import Canvas
+from genpd.predictors.motion.forecast import MotionForecast
 from genpd.predictors.motion.objective import draw_differentiably
+from genpd.predictors.motion.track import find_track
 from genpd.predictors.motion.warpnet import SHIPPED_WEIGHTS
 from genpd.scenes import StreetScene
 from tests.footage import distance
@@ -38,12 +39,17 @@ def test_the_shipped_weights_beat_flow_on_unseen_scenes(warpnet):
 
 def test_training_draws_what_the_display_draws(warpnet):
     frames = street(3)
-    forecast = warpnet.forecast(History.evenly_spaced(frames[:9], 15, 8))
-    forecast.canvas = Canvas(forecast.origin.pixels, forecast.origin.pixels, movers=[])
-    trained = draw_differentiably(
-        frames[8:9], bounded(warpnet.network.decode(forecast.encoding, torch.tensor([[5.0]])))
-    )
-    assert 255 * distance(trained, forecast.render([13 / 15])) < 0.6
+    track = find_track(History.evenly_spaced(frames[:9], 15, 8))
+    flows = warpnet.extrapolate(track)
+    trained = draw_differentiably(frames[8:9], bounded(torch.from_numpy(flows([5.0])).permute(0, 3, 1, 2)))
+    assert 255 * distance(trained, MotionForecast(track, flows).render([13 / 15])) < 0.6
+
+
+def test_a_folder_of_format_1_loads_and_predicts_about_as_well(warpnet, test_data):
+    clips = torch.stack([street(seed) for seed in range(3)])
+    released = genpd.load_predictor(str(test_data / "released" / "warpnet"), device="cpu")
+    old, new = (distance(model.predict(clips[:, :9]), clips[:, 9:]) for model in (released, warpnet))
+    assert old < 1.06 * new
 
 
 def test_weights_that_give_nan_raise_instead_of_drawing():
