@@ -19,6 +19,9 @@ class HeadStart(RateControl):
         super().__init__(start_bps)
         self._network = network
 
+    def frame_bytes(self, interval_s: float, now_s: float) -> float:
+        return math.inf if self._network.is_free else super().frame_bytes(interval_s, now_s)
+
     def part_bytes(self) -> float:
         return math.inf if self._network.is_free else super().part_bytes()
 

@@ -89,6 +89,12 @@ def test_on_paper_gap_two_frames_of_twenty_pass_and_adaptive_video_has_as_many_b
     assert 10_000 < spent[0] <= spent[1] == 20_000
 
 
+def test_every_strategy_starts_from_a_good_picture_even_on_a_dead_link():
+    frames = moving_frames(3, (320, 192))
+    dead, fast = (simulate(Trace.constant("", mbps), "adaptive", Film(frames))[1].image for mbps in (0, 100))
+    assert np.array_equal(dead, fast)
+
+
 def test_the_papers_sender_rations_frames_once_it_finds_the_link_slow():
     screens = simulate(
         Trace("", [0.5, 9, 1], [50, 2, 50]), "agents_paper", link=LinkSettings(codec="fixed", frame_bytes=20_000)
