@@ -24,11 +24,22 @@ def squashed(view: View, empty: np.ndarray, times: int) -> np.ndarray:
     return image
 
 
+def sheared(view: View, empty: np.ndarray) -> np.ndarray:
+    """Draw each road user leaning by 27 degrees on the empty street."""
+    image = empty.copy()
+    for one in detections_from_masks(view.instances, view.classes):
+        rows, columns = np.nonzero(view.instances == one.id)
+        leaning = (columns + (rows - rows.mean()) / 2).round().astype(int).clip(0, image.shape[1] - 1)
+        image[rows, leaning] = view.image[rows, columns]
+    return image
+
+
 #: Each draws a step from the last real view, the true view, and the true street without road users.
 ALTERATIONS: dict[str, Callable[[View, View, np.ndarray], np.ndarray]] = {
     "true": lambda last, view, empty: view.image,
     "held": lambda last, view, empty: last.image,
     "shifted and blurred": lambda last, view, empty: cv2.blur(np.roll(view.image, (2, 5), (0, 1)), (2, 2)),
+    "sheared": lambda last, view, empty: sheared(view, empty),
     "faded to 80%": lambda last, view, empty: cv2.addWeighted(view.image, 0.8, empty, 0.2, 0),
     "faded to 50%": lambda last, view, empty: cv2.addWeighted(view.image, 0.5, empty, 0.5, 0),
     "faded to 30%": lambda last, view, empty: cv2.addWeighted(view.image, 0.3, empty, 0.7, 0),

@@ -46,7 +46,7 @@ class RoadUsers:
     """Counts the road users that a rollout erases, and those that it puts in the right place.
 
     One is erased if it is nowhere near its path at the step closest to 333 ms, or at the last step. It is placed if
-    its box overlaps the true one by half at the first of these. A real frame erases none, however late it is.
+    its box overlaps the true one by half at the first of these that can be judged. The last real frame erases none.
 
     Args:
         detector: Judges recordings. Built-in scenes are judged by their true masks.
@@ -79,15 +79,14 @@ class RoadUsers:
             self._finders, self._clip = self._prepare(drive, times_s, [past[-1], *truth]), clip
         if not self._finders:
             return {}
-        counted, placed, erased = set[Detection](), 0, dict[Detection, tuple[int, Case]]()
+        is_placed, erased = dict[Detection, bool](), dict[Detection, tuple[int, Case]]()
         for step, finder in self._finders.items():
             for case, box in zip(finder.cases, finder.find(predicted[step - 1]), strict=True):
-                if step == min(self._finders):
-                    counted.add(case.before)
-                    placed += box is not None and _overlap(box, case.after.box) >= PLACED_OVERLAP
-                if box is None and case.before in counted:
+                is_placed.setdefault(case.before, box is not None and _overlap(box, case.after.box) >= PLACED_OVERLAP)
+                if box is None:
                     erased.setdefault(case.before, (step, case))
-        columns = {"road_users": len(counted), "road_users_erased": len(erased), "road_users_placed": placed}
+        columns = {"road_users": len(is_placed), "road_users_erased": len(erased)}
+        columns["road_users_placed"] = sum(is_placed.values())
         if not erased:
             return columns | {"erased_area": 0.0}
         step, (before, after) = erased[max(erased, key=lambda one: one.area)]
@@ -135,7 +134,11 @@ def _mask_finders(
         if cases:
             empty = drive.scene.render(float(times_s[step]), size, without=[case.after.id for case in cases])
             searches = {case: TemplateSearch(frames[0], case.before, frames[step], case.after, empty) for case in cases}
-        cases = [case for case in cases if searches[case].can_judge(frames[: step + 1])]
+        cases = [
+            case
+            for case in cases
+            if searches[case].can_judge([frames[index] for index in {0, step // 3, 2 * step // 3, step}])
+        ]
         yield step, MaskFinder(cases, [searches[case] for case in cases])
 
 

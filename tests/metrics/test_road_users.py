@@ -27,7 +27,7 @@ def test_the_stale_frame_misplaces_road_users(shares):
     assert shares["held"][1] < 0.8
 
 
-@pytest.mark.parametrize("alteration", ["held", "shifted and blurred"])
+@pytest.mark.parametrize("alteration", ["held", "shifted and blurred", "sheared"])
 def test_misplaced_road_users_are_not_erased(shares, alteration):
     assert shares[alteration][0] == 0
 
