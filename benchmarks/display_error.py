@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import genpd
+from genpd.datamodules.seen import Seen
 from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.predict import Replay
 from genpd.predictors import Frame
@@ -28,7 +29,7 @@ def main() -> None:
     print("| Video | Delayed | Predicted | Ratio |\n|---|---|---|---|")
     for path in args.videos:
         drive = VideoDrive(path, path.stem)
-        if drive.identity in predictor.trained_on:
+        if Seen(predictor.trained_on).first_unseen(drive) > 0:
             print(f"| {drive.name} | trained on | | |")
             continue
         replay = Replay(drive, Frame(drive.frame(0), 0).size, args.delay_ms / 1000, MAX_AGE_MS)

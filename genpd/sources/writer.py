@@ -13,7 +13,8 @@ from genpd.core.files import replacing
 from genpd.core.frame import to_i420
 
 BT709, BT601 = 1, 6  # FFmpeg's codes for the matrix; players guess an untagged one from the frame size
-MAX_CAREFUL_PIXELS = 1920 * 1080  # larger frames are coded quicker, into a larger file
+#: Large frames are coded in real time. A fixed quantiser spares x264 its look-ahead, which is half of its work.
+QUICK_FROM_PIXELS, QUICK_OPTIONS = 1920 * 1080, {"qp": "26", "preset": "ultrafast"}
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], fps: float, crf: int = 20) -> None:
@@ -35,8 +36,8 @@ def video_writer(path: Path, fps: float, crf: int = 20) -> Iterator[Callable[[np
             if not stream.codec_context.is_open:
                 stream.height, stream.width, stream.pix_fmt = height, width, frame.format.name
                 stream.codec_context.colorspace = BT601
-                preset = "veryfast" if height * width <= MAX_CAREFUL_PIXELS else "ultrafast"
-                stream.codec_context.options = {"crf": str(crf), "preset": preset}
+                careful = {"crf": str(crf), "preset": "veryfast"}
+                stream.codec_context.options = careful if height * width < QUICK_FROM_PIXELS else QUICK_OPTIONS
             container.mux(stream.encode(frame))
 
         yield append
