@@ -7,6 +7,7 @@ is zero on flat areas, smooth gradients and straight borders, which unrelated fo
 import base64
 import zlib
 from collections.abc import Sequence
+from enum import IntEnum
 
 import cv2
 import numpy as np
@@ -20,7 +21,8 @@ LENGTH = SIDE * SIDE
 THUMBNAIL = Size(4 * (SIDE + 1), 4 * (SIDE + 1))
 SATURATION_LEVELS = 12  # stronger contrast counts no more, so that a caption cannot outweigh the scene
 MIN_ENERGY = 12  # a hash with less is of a blank picture, and matches nothing
-MIN_COSINE = 0.75  # a copy at half the size and CRF 35 has about 0.9; unrelated drives have under 0.45
+MIN_COSINE = 0.75  # a copy at half the size and CRF 35 has about 0.9; unrelated drives have under 0.4
+CLOSE_COSINE = 0.4
 BANDS, MIN_BAND_AGREEMENT, BAND_NOISE = 4, 0.4, 12
 MAX_HASHES = 1 << 20  # of one drive
 
@@ -53,6 +55,12 @@ def decode(text: str) -> np.ndarray:
     return np.frombuffer(packed, np.int8).reshape(-1, LENGTH)
 
 
+class Likeness(IntEnum):
+    """How a picture compares with others. `CLOSE` is how a frame looks beside the next."""
+
+    BLANK, UNLIKE, CLOSE, SAME = range(4)
+
+
 class HashIndex:
     """Finds a picture among the hashes (N, LENGTH) of others."""
 
@@ -60,10 +68,16 @@ class HashIndex:
         self._hashes = hashes[hashes.any(axis=1)].astype(np.float32)
         self._norms = np.linalg.norm(self._hashes, axis=1)
 
-    def __contains__(self, query: np.ndarray) -> bool:
+    def likeness(self, query: np.ndarray) -> Likeness:
+        """Tell how like the nearest of them a picture is."""
+        if not query.any():
+            return Likeness.BLANK
         query = query.astype(np.float32)
-        near = self._hashes[self._hashes @ query > MIN_COSINE * self._norms * np.linalg.norm(query)]
+        cosines = self._hashes @ query / (self._norms * np.linalg.norm(query))
+        near = self._hashes[cosines > MIN_COSINE]
         # Every horizontal band must agree, or a shared bonnet or caption could carry two dark pictures.
         near, query = near.reshape(-1, BANDS, LENGTH // BANDS), query.reshape(BANDS, -1)
         agreement = (2 * (near * query).sum(-1) + BAND_NOISE) / ((near**2).sum(-1) + (query**2).sum(-1) + BAND_NOISE)
-        return bool((agreement > MIN_BAND_AGREEMENT).all(axis=1).any())
+        if (agreement > MIN_BAND_AGREEMENT).all(axis=1).any():
+            return Likeness.SAME
+        return Likeness.CLOSE if (cosines > CLOSE_COSINE).any() else Likeness.UNLIKE

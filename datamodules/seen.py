@@ -22,6 +22,7 @@ from genpd.core.errors import InputError
 from genpd.core.files import fingerprint, recall, remember
 from genpd.core.progress import progress_bar
 from genpd.datamodules import picture_hash
+from genpd.datamodules.picture_hash import HashIndex, Likeness
 from genpd.datamodules.windows import Window, by_drive, spread
 from genpd.sources import Drive
 from genpd.sources.synthetic import SceneDrive
@@ -96,12 +97,12 @@ class Seen:
                     self._ends[name] = max(self._ends.get(name, 0), int(end) if end else math.inf)
         except (AttributeError, ValueError, zlib.error) as error:
             raise InputError(f"A model's `trained_on` is damaged ({error}). Restore its model.json.") from error
-        self._pictures = picture_hash.HashIndex(np.concatenate(hashes)) if hashes else None
+        self._pictures = HashIndex(np.concatenate(hashes)) if hashes else None
         # These spare reading the many files of a data set.
         self._kinds = {name.partition(":")[0] for name in self._ends}
         self._families = {name.rpartition(":")[0] for name in self._ends}
         self._first_unseen: dict[Drive, float] = {}
-        self._verdicts: dict[tuple[Drive, int], bool | None] = {}
+        self._probed: dict[tuple[Drive, int], Likeness] = {}
 
     @classmethod
     def in_validation(cls, trained_on: Iterable[str]) -> Self:
@@ -161,22 +162,26 @@ class Seen:
             return True
         if not self._pictures or isinstance(drive, SceneDrive):
             return False
-        verdict = None
-        for index in self._probes(window):
-            if (drive, index) not in self._verdicts:
-                query = picture_hash.hash_frame(drive, index)
-                self._verdicts[drive, index] = query in self._pictures if query.any() else None
-            if self._verdicts[drive, index]:
+        best, frames = Likeness.BLANK, range(window.start, int(window.indices[-1]) + 1)
+        for probe in self._probes(frames, drive.fps):
+            best = max(best, likeness := self._likeness(drive, probe, self._pictures))
+            for index in (probe - 1, probe + 1) if likeness is Likeness.CLOSE else ():
+                if index in frames:
+                    best = max(best, self._likeness(drive, index, self._pictures))
+            if best is Likeness.SAME:
                 return True
-            verdict = verdict if self._verdicts[drive, index] is None else False
-        return verdict
+        return None if best is Likeness.BLANK else False
 
-    def _probes(self, window: Window) -> list[int]:
-        """Return runs of frames along a window, each long enough to meet a hashed one."""
-        first, last, fps = window.start, int(window.indices[-1]), window.drive.fps
-        run = min(math.ceil(self._spacing_s * fps - 0.05), last - first)
-        starts = np.linspace(first, last - run, 1 + max(1, math.ceil((last - first) / fps / PROBE_SPACING_S)))
-        return sorted({int(start) + step for start in starts for step in range(run + 1)})
+    def _likeness(self, drive: Drive, index: int, pictures: HashIndex) -> Likeness:
+        if (drive, index) not in self._probed:
+            self._probed[drive, index] = pictures.likeness(picture_hash.hash_frame(drive, index))
+        return self._probed[drive, index]
+
+    def _probes(self, frames: range, fps: float) -> list[int]:
+        """Return every third frame of some runs along a clip, each run long enough to pass a hashed frame."""
+        run = min(math.ceil(self._spacing_s * fps - 0.05), len(frames) - 1)
+        starts = np.linspace(frames[0], frames[-1] - run, 1 + math.ceil(len(frames) / fps / PROBE_SPACING_S))
+        return sorted({int(start) + min(step, run) for start in starts for step in range(1, run + 2, 3)})
 
 
 def by_journey(windows: Iterable[Window]) -> dict[str, list[Window]]:

@@ -80,7 +80,7 @@ def test_a_copy_of_training_footage_is_not_scored(genpd):
     save_video(Path("new/encoded.mp4"), moving_frames(34, (64, 32), px_per_frame=2, seed=0), options={"crf": "28"})
     drive("new/other", seed=5)
     assert drives_of(scored(genpd, "--model", "tuned", "--data", "new")) == {"other"}
-    assert genpd(*SIMULATE, "agents", "--model", "tuned", "--data", "new", *SMALL, "--out", "out").status == 0
+    assert genpd(*SIMULATE, "predict", "--model", "tuned", "--data", "new", *SMALL, "--out", "out").status == 0
     assert drives_of(read_csv(Path("out/frames.csv"))) == {"other"}
 
 
