@@ -112,9 +112,9 @@ class Seen:
     def first_unseen(self, drive: Drive) -> float:
         """Return the first frame that is not recorded, going by a drive's files alone. Nothing is decoded."""
         if drive not in self._first_unseen:
-            names = []
+            names: list[str] = []
             with suppress(OSError):  # reading the clip will report it
-                names += [drive.identity] if drive.kind in self._kinds else []
+                names += drive.identities if drive.kind in self._kinds else []
                 names += [_exact_name(drive)] if _family(drive) in self._families else []
             self._first_unseen[drive] = max((self._ends.get(name, 0) for name in names), default=0)
         return self._first_unseen[drive]

@@ -88,3 +88,12 @@ def test_warpnet_finds_unseen_scenes_by_itself(genpd):
     quick = "--steps 1 --train.batch_size 1 --train.validation_clips 1 --data.scenes 2 --data.scene_seconds 1.2"
     result = genpd("train", "--model", "warpnet", *quick.split(), "--resolution", "128x80")
     assert result.status == 0, result.err
+
+
+def test_a_metric_by_import_path_reaches_the_tables_and_the_report(genpd):
+    metric = ["--metrics", "torchmetrics.MeanAbsoluteError"]
+    rows = scored(genpd, "--model", "tests.models.Linear", "--data", drive("east", seed=1), *metric)
+    for table in (rows, *(read_csv(Path("scores", name)) for name in ("summary.csv", "drives.csv"))):
+        errors = [(255 * float(row["mean_absolute_error"]), float(row["mad"])) for row in table]
+        assert all(ours == pytest.approx(theirs, rel=1e-3) for ours, theirs in errors)
+    assert "mean_absolute_error" in Path("scores/report.html").read_text()
