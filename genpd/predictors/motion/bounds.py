@@ -1,53 +1,62 @@
 """The limit on how a warp may distort a picture, which is what keeps everything in the scenery visible."""
 
+import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
-from genpd.predictors.motion.threads import single_threaded
+from genpd.predictors.motion.fields import length, median_motion
 
 # Bounds on the slopes of a backward flow. Nothing is drawn at under 1 / (1 + MAX_SQUEEZE) of its width or height, and
 # a stretch of 1 would fold the picture, which shows a thing twice. Shear is of rows, then of columns.
 MAX_SQUEEZE, MAX_STRETCH, MAX_SHEAR = 1 / 3, 0.9, (1.0, 0.5)
-FAR_CELLS = 1e4
+# A bonnet spans most columns, is low, and moves at a small share of the speed of the road above it.
+BONNET_COLUMNS, BONNET_ROWS, BONNET_SPEED, MIN_ROAD_CELLS, RIM_CELLS = 0.7, 0.4, 0.2, 1.0, 3
 
 
-def bounded(flows: Tensor, fixed: Tensor | None = None) -> Tensor:
-    """Hold back the parts of backward flows (N, 2, h, w) that would squeeze, fold or shear the picture too far.
+def bounded(flow: np.ndarray, bonnet: np.ndarray | None = None) -> np.ndarray:
+    """Hold back the parts of a backward flow (h, w, 2) that would squeeze, fold or shear the picture too far.
 
     Motion is only ever reduced, towards that of the whole picture: what cannot move safely is drawn nearer to where
-    it was seen. Cells that are `fixed` (h, w) to the camera, as a bonnet is, stay put and hold nothing back.
+    it was seen. The road does pass behind the `bonnet`, a mask (h, w) that is otherwise judged from the flow.
     """
-    middle = flows.detach()[..., ::4, ::4].flatten(2).median(2).values[..., None, None]
-    across, down = (flows - middle).unbind(1)
-    across = _shrunk(across, MAX_SHEAR[0], fixed)
-    down = _shrunk(down.mT, MAX_SHEAR[1], None if fixed is None else fixed.mT).mT
-    flows = middle + torch.stack([across, down], 1)
-    return flows if fixed is None else flows.masked_fill(fixed, 0)
+    speed = length(flow)
+    edge = _bonnet_edge(speed) if bonnet is None else len(flow) - np.count_nonzero(bonnet, axis=0)
+    if edge is None:
+        return _within_bounds(flow)
+    rows, columns = np.ogrid[: len(flow), : flow.shape[1]]
+    road = np.minimum(rows, np.where(edge < len(flow), np.maximum(edge - 1 - RIM_CELLS, 0), len(flow))), columns
+    share = np.minimum((speed + 1e-6) / (speed[road] + 1e-6), 1)
+    return _within_bounds(flow[road]) * (share if bonnet is None else share * (bonnet == 0))[..., None]
 
 
-def bounded_arrays(flows: np.ndarray, fixed: np.ndarray | None = None) -> np.ndarray:
-    """Return `bounded` of float32 arrays (N, h, w, 2)."""
-    with single_threaded(torch.device("cpu")):
-        mask = None if fixed is None else torch.from_numpy(fixed > 0)
-        return bounded(torch.from_numpy(flows).permute(0, 3, 1, 2), mask).permute(0, 2, 3, 1).contiguous().numpy()
+def _bonnet_edge(speed: np.ndarray) -> np.ndarray | None:
+    """Return the bonnet's top row in each column, or None if none shows."""
+    height, width = speed.shape
+    upwards = speed[: -round(BONNET_ROWS * height) - 1 : -1]
+    fastest = upwards.max(0)
+    depths = ((upwards > BONNET_SPEED * fastest).argmax(0) * (fastest > MIN_ROAD_CELLS)).astype(np.uint8)
+    if np.count_nonzero(depths) < BONNET_COLUMNS * width:
+        return None
+    return height - np.maximum(cv2.medianBlur(depths[None], width // 8 * 2 + 1)[0], 1).astype(int)
 
 
-def _shrunk(field: Tensor, shear: float, free: Tensor | None) -> Tensor:
-    """Lower the peaks of one component, (N, rows, places along it), and then raise its troughs."""
-
-    def envelope(values: Tensor, rise: float, fall: float) -> Tensor:
-        return _lower_envelope(values if free is None else values.masked_fill(free, FAR_CELLS), rise, fall, shear)
-
-    field = field.minimum(envelope(field.relu(), MAX_SQUEEZE, MAX_STRETCH))
-    return -envelope(-field, MAX_STRETCH, MAX_SQUEEZE)
+def _within_bounds(flow: np.ndarray) -> np.ndarray:
+    middle = median_motion(flow)
+    across, down = flow[..., 0] - middle[0], flow[..., 1] - middle[1]
+    return cv2.merge([_shrunk(across, MAX_SHEAR[0]) + middle[0], _shrunk(down.T, MAX_SHEAR[1]).T + middle[1]])
 
 
-def _lower_envelope(field: Tensor, rise: float, fall: float, shear: float) -> Tensor:
+def _shrunk(field: np.ndarray, shear: float) -> np.ndarray:
+    """Lower the peaks of one component, (lines, places along it), and then raise its troughs."""
+    field = np.minimum(field, _lower_envelope(np.maximum(field, 0), MAX_SQUEEZE, MAX_STRETCH, shear))
+    return -_lower_envelope(-field, MAX_STRETCH, MAX_SQUEEZE, shear)
+
+
+def _lower_envelope(field: np.ndarray, rise: float, fall: float, shear: float) -> np.ndarray:
     """Return the highest field under `field` that rises and falls so much at most along rows, and `shear` across."""
-    for dim, slopes in ((-1, (rise, fall)), (-2, (shear, shear))):
-        places = torch.arange(field.shape[dim], device=field.device, dtype=field.dtype).reshape(-1, *[1] * (-1 - dim))
+    for slopes in ((rise, fall), (shear, shear)):
+        places = np.arange(field.shape[1], dtype=np.float32)
         for slope in slopes:
             ramp = places * slope
-            field = ((field - ramp).cummin(dim).values + ramp).flip(dim)
+            field = (np.fmin.accumulate(field - ramp, axis=1) + ramp)[:, ::-1]
+        field = field.T
     return field

@@ -15,6 +15,7 @@ from genpd.predictors.motion.thumbnail import CELL
 MARGIN = 2  # working pixels that are carried around a mover's outline
 TAIL = 8  # and over which one that the edge of the picture cuts off is continued, as it thins out
 MIN_SCALE, MAX_SCALE, GROWTH_NOISE = 0.9, 1.6, 0.004
+ROW_DISTANCE = 3.0
 MASKED = 255
 
 
@@ -68,7 +69,7 @@ class Canvas:
         for cells in self.disturbed:
             left, top, across, down = cv2.boundingRect(cells.view(np.uint8))
             box = np.s_[max(0, top - 3) : top + down + 3, max(0, left - 3) : left + across + 3]
-            around = inpaint(channels[box], known[box], (min(across, down),) * 2)
+            around = inpaint(channels[box], known[box])
             np.copyto(channels[box], around, where=cells[box][..., None])
         return np.ascontiguousarray(channels.reshape(height, width, count, 2).transpose(2, 0, 1, 3))
 
@@ -115,11 +116,9 @@ class Canvas:
 
     def _fill(self, small: np.ndarray, taken: np.ndarray, mask: np.ndarray, box: np.ndarray) -> None:
         """Continue the rows of the scenery through a hole: roads, kerbs and horizons mostly run across."""
-        (left, top), (right, bottom) = (box + np.array([[-CELL, 0], [CELL, 0]])).clip(0, self.working)
+        (left, top), (right, bottom) = (box + np.array([[-CELL, -1], [CELL, 1]])).clip(0, self.working)
         region = np.s_[top:bottom, left:right]
-        filling = cv2.convertScaleAbs(
-            inpaint(small[region], taken[region] == 0, (right - left, 2 + (right - left) // 8))
-        )
+        filling = cv2.convertScaleAbs(inpaint(small[region], taken[region] == 0, ROW_DISTANCE))
         zoom = np.divide(size_of(self.pixels), self.working)
         start, end = (np.array([(left, top), (right, bottom)]) * zoom).round().astype(int)
         patch = self.scenery[start[1] : end[1], start[0] : end[0]]

@@ -43,12 +43,16 @@ def warp(image: np.ndarray, flow: np.ndarray, outside: int | None = None) -> np.
     return cv2.remap(image, offsets, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, None, border, outside or 0)
 
 
-def inpaint(image: np.ndarray, known: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
-    """Interpolate `image` (H, W, C) from its `known` (H, W) pixels, up to `reach` (x, y) away, by inverse distance."""
-    across, down = (1 / (1 + np.arange(-side, side + 1, dtype=np.float32) ** 2) for side in reach)
-    weights = known.astype(np.float32) + np.float32(1e-7)  # with nothing known within reach, it is a blur
-    total, weight = (cv2.sepFilter2D(part, -1, across, down) for part in (image * weights[..., None], weights))
-    return total / weight[..., None]
+def inpaint(image: np.ndarray, known: np.ndarray, row_distance: float = 1.0) -> np.ndarray:
+    """Interpolate `image` (H, W, C) from its `known` (H, W) pixels, as float32, by inverse square distance.
+
+    The greater the `row_distance`, the more each row is continued on its own.
+    """
+    down, across = (np.subtract.outer(*[np.arange(side, dtype=np.float32)] * 2) for side in known.shape)
+    weights = known + np.float32(1e-12)  # with nothing known, it is a blur
+    planes = np.concatenate([image.transpose(2, 0, 1) * weights, weights[None]])
+    sums = (1 / (1 + (down * row_distance) ** 2)) @ planes @ (1 / (1 + across**2))
+    return np.ascontiguousarray((sums[:-1] / sums[-1]).transpose(1, 2, 0))
 
 
 def length(vectors: np.ndarray) -> np.ndarray:

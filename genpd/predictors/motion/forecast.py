@@ -14,7 +14,7 @@ from torch import Tensor
 from genpd.core.frame import Frame
 from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import History
-from genpd.predictors.motion.bounds import bounded_arrays
+from genpd.predictors.motion.bounds import bounded
 from genpd.predictors.motion.canvas import Canvas, WarpField
 from genpd.predictors.motion.movers import Mover, find_movers
 from genpd.predictors.motion.steering import steerable
@@ -54,7 +54,7 @@ class MotionPredictor(Predictor):
         flows = self.extrapolate(track)
         movers, blobs = found()
         if movers:
-            (flow,) = bounded_arrays(flows([LOOK_AHEAD_STEPS]))
+            flow = bounded(flows([LOOK_AHEAD_STEPS])[0])
             movers = [mover for mover in movers if mover.is_missed_by(flow, LOOK_AHEAD_STEPS)]
         return steerable(MotionForecast(track, flows, movers, blobs), track)
 
@@ -86,7 +86,7 @@ class MotionForecast(Forecast):
     def corrected(self, correction: Correction, fixed: np.ndarray | None = None) -> Forecast:
         """Return this forecast with `correction` applied to the scenery's flow, in place of any earlier one.
 
-        Cells that are `fixed` (h, w) to the camera, such as a bonnet's, do not move, and the scenery passes behind.
+        The cells of a bonnet that are `fixed` (h, w) to the camera do not move, and the scenery passes behind them.
         """
         forecast = copy.copy(self)
         forecast.correction, forecast.fixed, forecast._latest = correction, fixed, None
@@ -121,10 +121,13 @@ class MotionForecast(Forecast):
     def _fields(self, times_s: Sequence[float]) -> list[WarpField]:
         steps = [self._steps_to(t_s) for t_s in times_s]
         flows = self.canvas.undisturbed(self.flows(steps))
+        return list(map(self._drawn, flows, steps, times_s))
+
+    def _drawn(self, flow: np.ndarray, steps: float, t_s: float) -> WarpField:
         if not self.correction:
-            return list(map(self.canvas.field, bounded_arrays(flows), steps))
-        corrected = np.array(list(map(self.correction, flows.copy(), times_s)), np.float32)
-        return list(map(self.canvas.field, bounded_arrays(corrected, self.fixed), steps, corrected - flows))
+            return self.canvas.field(bounded(flow), steps)
+        corrected = self.correction(flow.copy(), t_s)
+        return self.canvas.field(bounded(corrected, self.fixed), steps, corrected - flow)
 
     def _steps_to(self, t_s: float) -> float:
         steps = max(0.0, (t_s - self.origin.time_s) / self.step_s)

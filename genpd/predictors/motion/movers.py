@@ -22,7 +22,7 @@ MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
 MIN_UPRIGHT = 0.12  # the share of its edges that show sideways motion; those of a lane marking do not
 # A thing needs no layer if the scenery's warp misses it by less than this in a step, or by less than these shares both
 # of its speed against the whole picture and of its width.
-MIN_LAG, MIN_LAG_SHARE, WIDTH_SHARE = 0.5, 0.5, 0.3
+MIN_LAG, MIN_LAG_SHARE, WIDTH_SHARE = 0.5, 0.5, 0.45
 MAX_OLD_MISMATCH = 0.62  # with the oldest frame, over the background's
 MIN_BLOB_SHARE, MAX_OLD_MISMATCH_IN_BLOB = 0.6, 0.3  # a blob is lifted whole and surely, or not at all
 TIE_LEVELS, LIMB_LEVELS = 4, 16
@@ -54,23 +54,27 @@ class Mover(NamedTuple):
         arrival = np.full_like(flow, self.velocity * steps / CELL)
         drawn = (median_motion(flow) - warp(flow, arrival)) * (CELL / steps)
         lag = (length(drawn - self.relative_velocity) * self.body).sum()
-        tolerance = min(
-            MIN_LAG_SHARE * length(self.relative_velocity), WIDTH_SHARE * np.ptp(self.outline[:, 0]) / steps
-        )
+        width = np.ptp(self.outline[:, 0])
+        tolerance = min(MIN_LAG_SHARE * length(self.relative_velocity), WIDTH_SHARE * width / steps)
         return bool(lag > max(MIN_LAG, tolerance))
 
 
 def find_movers(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
     """Return what moves against the scenery, and the cells (h, w) of each blob, whose measured flow means little.
 
-    The largest mover comes first, so that none is drawn over a smaller one.
+    The movers are in the order in which to draw them.
     """
     movers, blobs = _tracked(track) if track.pairs > 1 else ([], [])
     cells, older = (track.thumbnail(index).cells for index in (0, min(2, track.pairs)))
     for newcomer in find_newcomers(cells, older, surroundings(track.pair(0).flow)):
         if not any((newcomer & taken).any() for taken in (*blobs, *(mover.cells for mover in movers))):
             movers.append(_held(newcomer, median_motion(track.pair(0).flow) * CELL / track.spans[0]))
-    return sorted(movers, key=lambda mover: -cv2.contourArea(mover.outline)), blobs
+    return sorted(movers, key=_precedence), blobs
+
+
+def _precedence(mover: Mover) -> float:
+    """What stands lower in the picture is nearer. What is much smaller goes on top all the same, lest it be hidden."""
+    return float(mover.outline[:, 1].max() - np.sqrt(cv2.contourArea(mover.outline)))
 
 
 def _held(cells: np.ndarray, whole_shift: np.ndarray) -> Mover:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from genpd.predictors.motion.bounds import bounded
 from genpd.predictors.motion.cues import Past, gather_cues
 from genpd.predictors.motion.examples import Moments, mirror_flow, mirrored
 from genpd.predictors.motion.network import MotionNetwork
@@ -16,7 +15,7 @@ from genpd.predictors.motion.transport import enlarge, sample
 # These keep a clip in which nothing happens from dominating the loss.
 QUIET_ERROR, QUIET_CELLS = 2 / 255, 0.2
 # Weights beside the pixel error. Alone, that would bend straight edges, tilt people, and squeeze what is uncertain.
-BEND_PENALTY, TILT_PENALTY, HINDSIGHT_WEIGHT, EXCESS_PENALTY = 0.1, 0.1, 0.1, 0.05
+BEND_PENALTY, TILT_PENALTY, HINDSIGHT_WEIGHT = 0.1, 0.1, 0.1
 
 
 def rollout_loss(network: MotionNetwork, moments: Moments, symmetry: float, dtype: torch.dtype) -> Tensor:
@@ -31,11 +30,9 @@ def rollout_loss(network: MotionNetwork, moments: Moments, symmetry: float, dtyp
         moments = Moments(past, *_joined(moments[1:], twins[1:]))
     elif torch.rand(()) < 0.5:
         moments = mirrored(moments)
-    unbounded = network.decode(network.encode(gather_cues(moments.past), dtype), moments.steps)
-    flows = bounded(unbounded)
+    flows = network.decode(network.encode(gather_cues(moments.past), dtype), moments.steps)
     reach = _mean(moments.hindsight.abs()) + QUIET_CELLS
-    excess = _mean((unbounded - flows.detach()).abs()) / reach
-    loss = (_target_losses(flows, moments, reach) + EXCESS_PENALTY * excess).mean()
+    loss = _target_losses(flows, moments, reach).mean()
     if symmetry:
         flow, twin_flow = flows.chunk(2)
         loss = loss + symmetry * (_mean((flow - mirror_flow(twin_flow)).abs()) / reach[: len(flow)]).mean()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import genpd
 from genpd.predictors import Frame, History
-from genpd.predictors.motion.bounds import MAX_SHEAR, MAX_SQUEEZE, MAX_STRETCH, bounded_arrays
+from genpd.predictors.motion.bounds import MAX_SHEAR, MAX_SQUEEZE, MAX_STRETCH, bounded
 from genpd.scenes import StreetScene
 from tests.footage import moving_frames
 
@@ -95,15 +95,25 @@ def test_no_colour_is_favoured(predictor, street):
 @given(seed=st.integers(0, 2**32), cells=st.floats(0.01, 50), blur=st.floats(0.1, 5))
 def test_no_bounded_flow_squeezes_folds_or_shears_too_far(seed, cells, blur):
     noise = np.random.default_rng(seed).standard_normal((20, 32, 2), np.float32)
-    (flow,) = bounded_arrays(cv2.GaussianBlur(noise, (0, 0), blur)[None] * cells)
+    flow = bounded(cv2.GaussianBlur(noise, (0, 0), blur) * cells, bonnet=np.zeros((20, 32)))
     for component, shear in zip((flow[..., 0], flow[..., 1].T), MAX_SHEAR, strict=True):
         assert -MAX_STRETCH - 1e-3 < np.diff(component).min() <= np.diff(component).max() < MAX_SQUEEZE + 1e-3
         assert np.abs(np.diff(component, axis=0)).max() < shear + 1e-3
 
 
 def test_a_flow_within_the_bounds_is_left_alone():
-    zoom_and_pan = np.dstack(np.meshgrid(np.arange(32), np.arange(20)))[None].astype(np.float32) * -0.3 + 12
-    np.testing.assert_allclose(bounded_arrays(zoom_and_pan), zoom_and_pan, atol=1e-4)
+    zoom_and_pan = np.dstack(np.meshgrid(np.arange(32), np.arange(20))).astype(np.float32) * -0.3 + 12
+    np.testing.assert_allclose(bounded(zoom_and_pan), zoom_and_pan, atol=1e-4)
+
+
+def test_the_road_passes_behind_a_bonnet_but_not_behind_a_narrow_still_thing():
+    road = np.zeros((40, 64, 2), np.float32)
+    road[20:, :, 1] = np.arange(20)[:, None] * -0.5
+    with_bonnet, with_walker = road.copy(), road.copy()
+    with_bonnet[34:], with_walker[34:, 28:36] = 0, 0
+    np.testing.assert_allclose(bounded(with_bonnet)[:30], road[:30], atol=1e-4)
+    assert not bounded(with_bonnet)[34:].round(3).any()
+    assert np.diff(bounded(with_walker)[..., 1], axis=0).max() < MAX_SQUEEZE + 1e-3
 
 
 def test_a_correction_cannot_squash_a_figure(predictor, street):

@@ -41,7 +41,7 @@ def test_training_draws_what_the_display_draws(warpnet):
     frames = street(3)
     track = find_track(History.evenly_spaced(frames[:9], 15, 8))
     flows = warpnet.extrapolate(track)
-    trained = draw_differentiably(frames[8:9], bounded(torch.from_numpy(flows([5.0])).permute(0, 3, 1, 2)))
+    trained = draw_differentiably(frames[8:9], torch.from_numpy(bounded(flows([5.0])[0])).permute(2, 0, 1)[None])
     assert 255 * distance(trained, MotionForecast(track, flows).render([13 / 15])) < 0.6
 
 
