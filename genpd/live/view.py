@@ -103,7 +103,8 @@ class CutDetector:
 
 
 def signal_notes(displays: Mapping[int, PredictiveDisplay]) -> list[str]:
-    """Return a sentence on each signal that every camera's predictor ignores."""
+    """Return a sentence on the signals that every camera's predictor ignores, if there are any."""
     ignored = [display.ignored_signals for display in displays.values()]
-    common = ignored[0].items() if ignored else ()
-    return [f"The signal {name} is ignored: {why}." for name, why in common if all(name in one for one in ignored)]
+    first = ignored[0].items() if ignored else ()
+    common = [f"{name} ({why})" for name, why in first if all(name in one for one in ignored)]
+    return [f"Signals not used: {', '.join(common)}."] if common else []

@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange, Colorspace
 from genpd.core.files import replacing
 from genpd.core.frame import to_i420
 
-BT709, BT601 = 1, 6  # FFmpeg's codes for the matrix; players guess an untagged one from the frame size
+BT601 = 6  # FFmpeg's code for the matrix; players guess an untagged one from the frame size
 #: Large frames are coded in real time. A fixed quantiser spares x264 its look-ahead, which is half of its work.
 QUICK_FROM_PIXELS, QUICK_OPTIONS = 1920 * 1080, {"qp": "26", "preset": "ultrafast"}
 
@@ -32,7 +32,7 @@ def video_writer(path: Path, fps: float, crf: int = 20) -> Iterator[Callable[[np
 
         def append(image: np.ndarray) -> None:
             height, width = image.shape[:2]
-            frame = _to_yuv(image)
+            frame = to_yuv(image)
             if not stream.codec_context.is_open:
                 stream.height, stream.width, stream.pix_fmt = height, width, frame.format.name
                 stream.codec_context.colorspace = BT601
@@ -44,7 +44,8 @@ def video_writer(path: Path, fps: float, crf: int = 20) -> Iterator[Callable[[np
         container.mux(stream.encode())
 
 
-def _to_yuv(image: np.ndarray) -> av.VideoFrame:
+def to_yuv(image: np.ndarray) -> av.VideoFrame:
+    """Return uint8 RGB as a BT.601 frame that x264 takes."""
     if any(side % 2 for side in image.shape[:2]):
         return av.VideoFrame.from_ndarray(image, format="rgb24").reformat(
             format="yuv444p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG

@@ -17,7 +17,7 @@ import av
 import numpy as np
 
 from genpd.core.errors import InputError
-from genpd.sources.writer import BT601, _to_yuv
+from genpd.sources.writer import BT601, to_yuv
 
 if TYPE_CHECKING:
     from genpd.display.shown import Shown
@@ -54,7 +54,7 @@ class _Video:
 
     def append(self, image: np.ndarray, time_s: float) -> int:
         """Write a picture, and return its number in the file."""
-        frame = _to_yuv(image)
+        frame = to_yuv(image)
         if not self._stream.codec_context.is_open:
             self._stream.pix_fmt = frame.format.name
         self._pts = max(self._pts + 1, round((time_s - self._start_s) / TICK))

@@ -87,3 +87,9 @@ def test_unseen_pixels_follow_the_signals_and_leave_out_announced_objects(displa
     display.push_signals(1.1, steering=4)
     display.add_objects([square(1.2, speed=0)])
     assert display.render(1.3).unseen.sum(1).tolist() == [4] * 8 + [0] * 8
+
+
+def test_a_signal_on_a_clock_that_is_far_ahead_is_reported(display):
+    display.push_signals(1.7e9, speed_mps=3)
+    feed(display, (100, 1.1))
+    assert "check its clock" in display.ignored_signals["speed_mps"]

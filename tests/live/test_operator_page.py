@@ -15,6 +15,7 @@ from genpd.link.rate import FixedRate
 from genpd.live.access import listen
 from genpd.live.operator_page import OperatorPage
 from genpd.live.server import Server
+from genpd.live.view import signal_notes
 from genpd.simulation.clocks import RealClock
 from genpd.simulation.network import Network
 from tests.display.doubles import Ramp, flat
@@ -72,6 +73,8 @@ def test_four_cameras_from_healthy_to_late_to_cut(page, desk):
     expect(body).to_have_attribute("data-tone", "calm")
     expect(page.locator("#mbps")).to_contain_text("Mbps")
 
+    place = page.locator("main").bounding_box()
+
     page.keyboard.press("r")
     expect(states).to_have_text(["DELAYED"] * CAMERAS)
     assert desk.kept[-1][1].image[0, 0, 0] == 200
@@ -86,6 +89,7 @@ def test_four_cameras_from_healthy_to_late_to_cut(page, desk):
     expect(alert).to_contain_text("No vehicle is connected.")
     expect(states).to_have_text(["STALE"] * CAMERAS)
     expect(body).to_have_attribute("data-tone", "cut")
+    assert page.locator("main").bounding_box() == place
     for size in SCREENS:
         page.set_viewport_size(size)
         assert page.evaluate(OUT_OF_VIEW) == []
@@ -111,3 +115,9 @@ def test_labels_turn_stale_at_once_and_never_flash(page, desk):
         assert {label["word"] for label in labels[5:65]} == {word}
         assert len({label["tone"] for label in labels[5:65]}) == 1
         assert (labels[4]["word"], labels[-1]["word"], labels[-1]["age"]) == (good[0], good[0], "age at least 50 ms")
+
+
+def test_a_signal_is_noted_if_no_camera_uses_it():
+    front = SimpleNamespace(ignored_signals={"brake": "it never changes", "steering": "it never changes"})
+    rear = SimpleNamespace(ignored_signals={"brake": "it never changes"})
+    assert signal_notes({0: front, 1: rear}) == ["Signals not used: brake (it never changes)."]

@@ -89,8 +89,9 @@ export class Screen {
       : [...alerts, ...panels.map(({ fault }) => fault), isLate && `The delay is above ${limitMs} ms.`];
     // A fault whose figures run on is one alert; those that name a camera are several.
     const key = (text) => (alerts.includes(text) ? text : text.replace(/[\d.]/g, ""));
-    for (const text of texts.filter(Boolean)) this.#alerts.add(key(text), now, text);
-    write(byId("alert"), this.#alerts.expire(now).values().join(" "));
+    texts.forEach((text, place) => text && this.#alerts.add(key(text), now, { text, place: isLost ? -1 : place }));
+    const held = this.#alerts.expire(now).values().sort((one, other) => one.place - other.place);
+    write(byId("alert"), held.map(({ text }) => text).join(" "));
   }
 
   // The browser runs this animation without the script, so the veil falls even if the page itself hangs.
