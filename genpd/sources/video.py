@@ -26,6 +26,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 REPAIR = "Copy it again, re-encode what is left of it, or move it away."
 NO_INDEX = "Copy it again, or move it away. An MP4 whose recorder lost power has no index, which `untrunc` can rebuild."
+TORN_FRAMES = 8  # that one torn packet can spoil
 TS_PACKET_BYTES, TS_SYNC, TS_PADDED = 188, 0x47, 0x20
 
 
@@ -121,7 +122,7 @@ class VideoDrive(Drive):
             packets.stamps = None
         # AVI stores only the order of decoding, so its frames are counted from the start and not sought.
         self._decoder = VideoDecoder(self.path, place, packets, is_counted=container.format.name == "avi")
-        self._check_end(packets, container.format.name == "mpegts")
+        self._report_losses(packets, container.format.name == "mpegts")
         if packets.stamps is not None:
             times_s = (self._decoder.stamps - self._decoder.stamps[0]) * float(stream.time_base or 1)
         elif rate := fps if is_raw else stream.guessed_rate or fps:
@@ -132,13 +133,17 @@ class VideoDrive(Drive):
             self._skip_repeats(times_s, is_seekable=packets.stamps is not None and container.format.name != "avi")
         return times_s[:: self._step]
 
-    def _check_end(self, packets: Packets, is_transport_stream: bool) -> None:
-        if is_transport_stream:  # which is captured from anywhere to anywhere
-            if (packets.is_cut or not self._ends_with_padding()) and (self._decoder.drop_torn_end() or packets.is_cut):
-                self._leave_out(f"is cut in the middle of a frame, after {len(self._decoder.stamps)} whole ones.")
-        elif packets.is_cut:
-            self._decoder.drop_torn_end()
-            found = f"is truncated: it ends after {len(self._decoder.stamps)} frames, which are used."
+    def _report_losses(self, packets: Packets, is_transport_stream: bool) -> None:
+        if packets.losses:
+            self._leave_out("has lost packets. The frames that need them are left out. Copy it again.", is_damage=True)
+        may_be_torn = packets.is_cut or (is_transport_stream and not self._ends_with_padding())
+        torn = self._decoder.drop_torn_end() if may_be_torn else 0
+        count = len(self._decoder.stamps)
+        if is_transport_stream and torn <= TORN_FRAMES:  # a capture, which may stop anywhere
+            if torn or packets.is_cut:
+                self._leave_out(f"is cut in the middle of a frame, after {count} whole ones.")
+        elif may_be_torn:
+            found = f"is truncated or damaged after {count} frames, which are used."
             self._leave_out(f"{found} Copy it again if the original is whole.", is_damage=True)
 
     def _ends_with_padding(self) -> bool:

@@ -1,6 +1,6 @@
 """What a video's packets say of its frames, without decoding any."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,8 +9,11 @@ import av
 import numpy as np
 
 from genpd.sources.clocks import COARSE_SHARE, RESTART_GAP_S
+from genpd.sources.drive import usual_step
 
 TRUNCATION_SLACK_S = 0.5
+FLAW_REACH = 3  # packets by which FFmpeg may mark a flaw early
+MAX_REORDER = 16  # frames by which showing and decoding may differ
 
 
 @dataclass
@@ -20,18 +23,20 @@ class Packets:
     Attributes:
         stamps: When each is shown, in the stream's time base; None if the frames must be counted instead.
         is_key: Whether decoding can start at it.
-        is_shown: False for those that an edit list hides.
+        is_shown: False for those that an edit list hides, or that refer to a lost one.
         sizes_bytes: Each one's size.
         has_restarts: Whether the clock restarted, so that later stamps were moved to follow the earlier.
         is_cut: Whether the file ends before its header or its last packet says.
+        losses: In how many places packets are known to be missing.
     """
 
     stamps: np.ndarray | None
     is_key: np.ndarray
     is_shown: np.ndarray
     sizes_bytes: np.ndarray
-    has_restarts: bool
-    is_cut: bool
+    has_restarts: bool = False
+    is_cut: bool = False
+    losses: int = 0
 
 
 def demuxed(container: av.container.InputContainer, *streams: av.VideoStream) -> Iterator[av.Packet]:
@@ -49,25 +54,51 @@ def read_packets(container: av.container.InputContainer, stream: av.VideoStream)
         for packet in demuxed(container):
             last[index := packet.stream_index] = packet
             if index == wanted:
-                rows.append((packet.pts, packet.dts, packet.is_keyframe, packet.is_discard, packet.size))
+                rows.append(
+                    (packet.pts, packet.dts, packet.size, packet.is_keyframe, packet.is_discard, packet.is_corrupt)
+                )
         is_cut = False
-    is_torn = stream.index in last and last[stream.index].is_corrupt
-    shown, decoded, is_key, is_hidden, sizes_bytes = np.array(rows, object).reshape(-1, 5)[: len(rows) - is_torn].T
+    is_torn = bool(rows and rows[-1][-1])
+    shown, decoded, sizes_bytes, *flags = np.array(rows[: len(rows) - is_torn], object).reshape(-1, 6).T
+    is_key, is_hidden, is_flawed = np.array(flags, bool)
+    packets = Packets(None, is_key, ~is_hidden, sizes_bytes.astype(int), is_cut=is_cut or is_torn)
     stamps = decoded if container.format.name == "avi" else shown
-    stamps, has_restarts = (None, False) if None in stamps else _rising(stamps.astype(np.int64), decoded, stream)
-    ends_s = [float(((one.pts or 0) + (one.duration or 0)) * one.time_base) for one in last.values()]
-    if stamps is not None and len(stamps):
-        ends_s.append(float(stamps.max() * (stream.time_base or 1)))
-        # A program stream stamps only some frames, and repeats show that FFmpeg has guessed the others wrongly.
-        if np.mean(np.diff(np.sort(stamps), append=np.inf) == 0) > COARSE_SHARE * (container.format.name != "mpeg"):
-            stamps = None
-    # A transport stream's length is only FFmpeg's estimate.
-    states_length = not av.format.Flags.ts_discont & av.format.Flags(container.format.flags)
-    is_short = (
-        states_length and 0 < max(ends_s, default=0) < (container.duration or 0) / av.time_base - TRUNCATION_SLACK_S
+    if len(stamps) and None not in stamps:
+        packets.stamps, packets.has_restarts = _rising(stamps.astype(np.int64), decoded, stream)
+        if is_flawed.any() and None not in decoded:
+            _hide_after_losses(packets, packets.stamps, decoded.astype(np.int64), is_flawed)
+    packets.is_cut |= _is_short(container, stream, packets, last.values())
+    # A program stream stamps only some frames, and any repeat shows that FFmpeg has guessed the others wrongly.
+    if packets.stamps is not None:
+        repeats = np.mean(np.diff(np.sort(packets.stamps), append=np.inf) == 0)
+        packets.stamps = None if repeats > COARSE_SHARE * (container.format.name != "mpeg") else packets.stamps
+    return packets
+
+
+def _is_short(
+    container: av.container.InputContainer, stream: av.VideoStream, packets: Packets, last: Iterable[av.Packet]
+) -> bool:
+    """Whether a file promises more than it has. A transport stream promises nothing: its length is an estimate."""
+    if av.format.Flags.ts_discont & av.format.Flags(container.format.flags):
+        return False
+    ends_s = [float(((packet.pts or 0) + (packet.duration or 0)) * packet.time_base) for packet in last]
+    if packets.stamps is not None:
+        ends_s.append(float(int(packets.stamps.max()) * (stream.time_base or 1)))
+    promised_s = (container.duration or 0) / av.time_base
+    return (
+        len(packets.is_key) < len(stream.index_entries) or 0 < max(ends_s, default=0) < promised_s - TRUNCATION_SLACK_S
     )
-    is_cut = is_cut or is_torn or is_short or (states_length and len(rows) < len(stream.index_entries))
-    return Packets(stamps, is_key.astype(bool), ~is_hidden.astype(bool), sizes_bytes.astype(int), has_restarts, is_cut)
+
+
+def _hide_after_losses(packets: Packets, stamps: np.ndarray, decoded: np.ndarray, is_flawed: np.ndarray) -> None:
+    """Leave out what refers to lost frames, which a decoder would replace unnoticed. A loss is a flaw, then a gap."""
+    steps, keys = np.diff(decoded), np.flatnonzero(packets.is_key)
+    for after in (np.flatnonzero(steps > 1.5 * usual_step(decoded)) + 1).tolist():
+        if is_flawed[max(0, after - FLAW_REACH) : after + 1].any() and not packets.is_key[after]:
+            next_key = keys[keys.searchsorted(after) :][:1]
+            end = next_key[0] + MAX_REORDER if len(next_key) else len(stamps)
+            packets.is_shown[after:end] &= stamps[after:end] >= stamps[next_key[0]] if len(next_key) else False
+            packets.losses += 1
 
 
 def _rising(stamps: np.ndarray, decoded: np.ndarray, stream: av.VideoStream) -> tuple[np.ndarray, bool]:

@@ -122,6 +122,15 @@ def test_a_transport_stream_may_start_anywhere_and_end_in_unused_space(tmp_path,
     assert (shown(drive), drive.left_out) == (list(range(12, 60)), [])
 
 
+def test_frames_that_need_a_lost_packet_are_left_out(tmp_path):
+    path = save_video(tmp_path / "a.ts", FRAMES, options={"x264-params": "keyint=12:scenecut=0:bframes=0"})
+    with av.open(str(path)) as container:
+        start, end = [packet.pos for packet in container.demux()][16:18]
+    path.write_bytes(path.read_bytes()[:start] + path.read_bytes()[end:])
+    drive = VideoDrive(path, "a")
+    assert (shown(drive), drive.left_out[0].is_damage) == ([*range(16), *range(24, 60)], True)
+
+
 def test_a_clock_that_restarts_splits_a_video_even_as_its_size_changes(tmp_path):
     halves = FRAMES[:30], [cv2.resize(frame, (128, 96)) for frame in FRAMES[30:]]
     path = tmp_path / "a.ts"
