@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from genpd.core.errors import InputError
@@ -38,14 +38,14 @@ def find_footage(sources: Sequence[str], settings: DataSettings) -> Footage:
 
 def survey(sources: Sequence[str], settings: DataSettings) -> Footage:
     """Find everything, refusing nothing but a path that does not exist."""
-    footage = Footage()
+    footage, split_at = Footage(), cache(split_of)
     drives: dict[tuple[str, str], Drive] = {}
     for source in dict.fromkeys(sources):
         found = _scenes(settings) if source == SYNTHETIC else _find_under(Path(source).expanduser(), settings)
         footage.skipped += found.skipped
         footage.refusals += found.refusals
         for drive in found.drives:
-            drive.split = split_of(drive.path) if drive.path else None
+            drive.split = split_at(drive.path) if drive.path else None
             first = drives.setdefault((drive.recording, drive.camera), drive)
             first.split = max(first.split, drive.split, key=(None, *SPLITS).index)
     footage.drives = list(drives.values())

@@ -21,13 +21,14 @@ class Footage:
     skipped: list[Skipped] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
 
-    def add(self, name: str, open_drive: Callable[[], Drive]) -> None:
-        """Add a drive, or the reason why it cannot be opened."""
+    def add(self, name: str, open_drive: Callable[[], Drive]) -> Drive | None:
+        """Add and return a drive, or add the reason why it cannot be opened."""
         try:
             drive = open_drive()
         except InputError as error:
             self.skipped.append(Skipped(name, str(error), is_damage=True))
-        else:
-            self.drives.append(drive)
-            self.skipped += drive.left_out
-            self.refusals += filter(None, [drive.refusal])
+            return None
+        self.drives.append(drive)
+        self.skipped += drive.left_out
+        self.refusals += filter(None, [drive.refusal])
+        return drive

@@ -1,9 +1,7 @@
 """Folders of numbered pictures. Each data set's layout is a subclass, in `layouts`."""
 
 import math
-import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -57,14 +55,12 @@ class FramesDrive(Drive):
         series: Which they are.
         name: What results call the drive.
         fps: Their rate. It must agree with any times that are stored.
-        has_company: Whether the folder holds other drives.
     """
 
     kind = "frames"
     path: Path
 
-    def __init__(self, folder: Path, series: Series, name: str, fps: float | None, has_company: bool = False) -> None:
-        self._has_company = has_company
+    def __init__(self, folder: Path, series: Series, name: str, fps: float | None) -> None:
         self.path, self.name, self.camera = folder, name, series.pattern
         self.names = series.names
         self.left_out: list[Skipped] = []
@@ -96,9 +92,10 @@ class FramesDrive(Drive):
         """Return the subfolders that hold no footage, each with the reason to list, or None if it is put to use."""
         return {}
 
-    @cached_property
-    def recording(self) -> str:
-        return os.path.realpath(self.path) + f"/{self.camera}" * self._has_company
+    @classmethod
+    def recording_for(cls, real_folder: Path, series: Series, has_company: bool) -> str:
+        """Return the drive's `recording`, which tells its journey. `has_company`: the folder holds other drives."""
+        return f"{real_folder}/{series.pattern}" if has_company else str(real_folder)
 
     def stored_stamps_s(self, series: Series) -> np.ndarray | None:
         """Return each picture's time on the recording's own clock, with NaN for one that has none."""

@@ -48,10 +48,10 @@ def named_as(name: str, is_whole: bool = False) -> str | None:
     spaced = " ".join(words_of(re.sub(r"(?<=[a-z]{4})(?=\d)", " ", name)))
     joined = COMPOUNDS.sub(lambda match: match[0].replace(" ", ""), spaced)
     words = [word for word in joined.split() if not FILLER.fullmatch(word)]
-    meant = [_meaning(word, PLAIN) for word in words if not word.isdecimal()]
+    meant = [_meaning(word, is_alone=False) for word in words if not word.isdecimal()]
     if any(meant) and (all(meant) or not is_whole):
         return next(filter(None, meant))
-    meant = [_meaning(word, PLAIN) or _meaning(word, DOUBTFUL) for word in words]
+    meant = [_meaning(word, is_alone=True) for word in words]
     return meant[0] if meant and all(meant) else None
 
 
@@ -81,5 +81,7 @@ def not_a_camera(place: object, what: str, advice: str = "Name it alone to read 
     return f"{place} holds {what}, not a camera's pictures. {advice}"
 
 
-def _meaning(word: str, patterns: dict[str, str]) -> str | None:
-    return next((what for what, pattern in patterns.items() if re.fullmatch(pattern, word)), None)
+@lru_cache(1024)
+def _meaning(word: str, is_alone: bool) -> str | None:
+    patterns = [*PLAIN.items(), *(DOUBTFUL.items() if is_alone else ())]
+    return next((what for what, pattern in patterns if re.fullmatch(pattern, word)), None)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from genpd.core.errors import InputError
@@ -24,6 +24,7 @@ class Candidate:
     Attributes:
         place: The folder that it was found in, below the root.
         folder: The folder that its names are relative to.
+        name: What its layout calls it, which shows that it is a camera's.
         other: What it is, if not a camera's.
     """
 
@@ -31,6 +32,7 @@ class Candidate:
     folder: Path
     series: Series
     layout: type[FramesDrive]
+    name: str | None
     other: str | None = None
 
 
@@ -43,12 +45,13 @@ def add_pictures(
         _mark_non_cameras(found, has_other_cameras=bool(footage.drives))
     neighbours = Counter(one.place for one in found)
     cameras = Counter(one.place for one in found if not one.other)
+    real = cache(Path.resolve)
     for one in found:
         has_company = (neighbours if one.other else cameras)[one.place] > 1
-        name = one.layout.name_for(one.place, one.series)
-        name = name or folder_name(root, one.place) + f"/{one.series.pattern}" * has_company
+        name = one.name or folder_name(root, one.place) + f"/{one.series.pattern}" * has_company
         if not one.other:
-            footage.add(name, partial(one.layout, one.folder, one.series, name, settings.fps, has_company))
+            if drive := footage.add(name, partial(one.layout, one.folder, one.series, name, settings.fps)):
+                drive.recording = one.layout.recording_for(real(one.folder), one.series, has_company)
         elif has_company:
             advice = "Move it to a folder of its own, and name that, to read it all the same."
             footage.skipped.append(Skipped(name, not_a_camera(one.folder / one.series.pattern, one.other, advice)))
@@ -79,7 +82,7 @@ def _candidates(footage: Footage, root: Path, folder: Folder, settings: DataSett
         else:
             if len(whole.names) <= settings.context:
                 continue
-            yield Candidate(place, home, whole, layout)
+            yield Candidate(place, home, whole, layout, layout.name_for(place, whole))
         strays -= len(series.names)
     if strays:
         reason = (
@@ -106,9 +109,10 @@ def _series_in(folder: Folder) -> list[Series]:
 
 def _mark_non_cameras(found: list[Candidate], has_other_cameras: bool) -> None:
     """Go by names, and by a sample where a camera stands beside it: a drawing, or a 16-bit camera, may be alone."""
-    for one in found:
+    general = [one for one in found if not one.name]
+    for one in general:
         one.other = named_as(one.place.name) or named_as(one.series.pattern)
-    unknown = [one for one in found if not one.other and not one.layout.name_for(one.place, one.series)]
+    unknown = [one for one in general if not one.other]
     if len(unknown) + has_other_cameras > 1:
         looks = [looks_like(one.folder / one.series.names[len(one.series.names) // 2]) for one in unknown]
         lengths = {len(one.series.names) for one, look in zip(unknown, looks, strict=True) if look is None}

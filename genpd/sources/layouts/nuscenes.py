@@ -1,8 +1,7 @@
 """nuScenes: a camera's key frames are in `samples/CAM_*`, and those between them in `sweeps/CAM_*`."""
 
-import os
 import re
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +46,9 @@ class NuScenesDrive(FramesDrive):
     def name_for(cls, place: Path, series: Series) -> str:
         return (place.parent.parent / series.pattern.removesuffix("__#")).as_posix()
 
-    @cached_property
-    def recording(self) -> str:
-        return os.path.realpath(self.path.absolute().parents[1] / self.camera)
+    @classmethod
+    def recording_for(cls, real_folder: Path, series: Series, has_company: bool) -> str:
+        return str(real_folder.parent.parent / series.pattern)
 
 
 def _series_in(folder: Path) -> dict[str, Series]:
