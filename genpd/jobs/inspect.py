@@ -4,26 +4,27 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from genpd.core.errors import InputError
+from genpd.core.errors import InputError, spell_options
 from genpd.core.progress import duration
 from genpd.sources import DataSettings, Drive, Footage, Skipped, choose_split
 from genpd.sources.discover import survey
 from genpd.sources.thinning import even_runs
 
-MAX_LINES = 40
+MAX_LINES, MAX_NEEDS = 40, 3
 HEADINGS = ("journey", "camera", "split", "frames", "FPS", "length", "gaps", "clips", "signals")
 NUMERIC = range(3, 8)
 UNKNOWN = "?"
 
 
 def inspect(sources: Sequence[str], settings: DataSettings, lists_all: bool = False) -> int:
-    """Print each journey's cameras, then what is left out. Returns 2 if a run would report bad input, else 0."""
+    """Print each journey's cameras, then what is left out. Returns 2 if any of that is damage, else 0."""
     footage = survey(sources, replace(settings, topic=settings.topic or "all"))
     journeys = defaultdict(list)
     for drive in footage.drives:
         journeys[drive.journey].append(drive)
     limit = None if lists_all else MAX_LINES
-    needs = [*dict.fromkeys(footage.refusals), *_topics_to_choose(footage, settings)]
+    needs = [spell_options(drive.refusal) for drive in footage.drives if drive.refusal]
+    needs += _topics_to_choose(footage, settings)
     left_out = choose_split(footage, settings.split if footage.drives else None).skipped
     counts = {drive: _count_clips(drive, settings, left_out) for drive in footage.drives}
 
@@ -32,10 +33,12 @@ def inspect(sources: Sequence[str], settings: DataSettings, lists_all: bool = Fa
         _print_table([HEADINGS, *rows])
         _print_rest(len(journeys), limit)
         print(f"\n{_counted(len(journeys), 'journey')}, {_total(footage.drives)}.")
-    left_out = [skip for skip in sorted(left_out, key=lambda skip: not skip.is_damage) if skip.reason not in needs]
+    left_out = sorted(left_out, key=lambda skip: not skip.is_damage)
     _print_list("Left out", [f"{'(damage) ' * skip.is_damage}{skip.name}: {skip.reason}" for skip in left_out], limit)
-    _print_list("Needed before a run", needs, limit and 3)
-    return 2 if not footage.drives or any(skip.is_damage for skip in left_out) else 0
+    _print_list("Needed before a run", needs, limit and MAX_NEEDS)
+    if empty := sorted(set(footage.refusals) - {drive.refusal for drive in footage.drives}):  # a path with no drive
+        raise InputError(empty[0])
+    return 2 * any(skip.is_damage for skip in left_out)
 
 
 def _topics_to_choose(footage: Footage, settings: DataSettings) -> list[str]:

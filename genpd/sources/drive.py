@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from genpd.core.errors import spell_options
 from genpd.core.signals import Signals
 from genpd.core.size import Size
 from genpd.sources.sidecar import read_sidecar
@@ -28,6 +29,9 @@ class Skipped:
     name: str
     reason: str
     is_damage: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "reason", spell_options(self.reason))
 
 
 class Drive(ABC):

@@ -121,7 +121,7 @@ class FramesDrive(Drive):
             stamps_s = self.stored_stamps_s(series)
         except InputError as error:
             if fps is None:
-                raise InputError(f"{error} Or give the rate with --data.fps.") from error
+                raise InputError(f"{error} Or give the rate with `data.fps`.") from error
             self.left_out.append(Skipped(self.name, f"Its stored times are not used, so pauses go unseen. {error}"))
             stamps_s = None
         ticks = series.ticks
@@ -136,7 +136,7 @@ class FramesDrive(Drive):
             ticks = ticks + pauses * RESTART_GAP_S * (fps or STAND_IN_FPS)
         if fps is None:
             self.refusal = (
-                f"The {len(self.names)} frames in {self.path} store no frame rate. Give it with --data.fps "
+                f"The {len(self.names)} frames in {self.path} store no frame rate. Give it with `data.fps` "
                 "(for CARLA: MILE records at 25, and the benchmark paper recorded at 15)."
             )
             self.is_rate_known, fps = False, STAND_IN_FPS
@@ -159,7 +159,7 @@ class FramesDrive(Drive):
         rates = mean_fps(times_s), usual_fps(times_s)
         if fps is not None and not any(math.isclose(fps, rate, rel_tol=FPS_TOLERANCE) for rate in rates):
             self.refusal = (
-                f"--data.fps {fps:g} contradicts the times stored with {self.path}, which give {rates[0]:.3g} FPS. "
+                f"`data.fps` {fps:g} contradicts the times stored with {self.path}, which give {rates[0]:.3g} FPS. "
                 "Leave it out, and use footage that needs it in a run of its own."
             )
         return times_s, rates[0]

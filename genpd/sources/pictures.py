@@ -41,6 +41,7 @@ def add_pictures(
 ) -> None:
     """Add a drive for each camera's series of pictures, and list the other pictures."""
     found = [one for folder in folders for one in _candidates(footage, root, folder, settings)]
+    found = _chosen(found, settings.topic)
     if is_camera_wanted:
         _mark_non_cameras(found, has_other_cameras=bool(footage.drives))
     neighbours = Counter(one.place for one in found)
@@ -53,7 +54,7 @@ def add_pictures(
             if drive := footage.add(name, partial(one.layout, one.folder, one.series, name, settings.fps)):
                 drive.recording = one.layout.recording_for(real(one.folder), one.series, has_company)
         elif has_company:
-            advice = "Move it to a folder of its own, and name that, to read it all the same."
+            advice = "To read it all the same, name its folder alone, and part of its name with `data.topic`."
             footage.skipped.append(Skipped(name, not_a_camera(one.folder / one.series.pattern, one.other, advice)))
         else:
             footage.skipped.append(Skipped(name, not_a_camera(one.folder, one.other)))
@@ -63,6 +64,14 @@ def folder_name(root: Path, place: Path) -> str:
     """Name a folder by its place below the root. A MILE run is named without its `image`."""
     place = place.parent if place.name == "image" else place
     return place.as_posix() if place.parts else root.resolve().name
+
+
+def _chosen(found: list[Candidate], topic: str | None) -> list[Candidate]:
+    """Keep, of a folder's several series, those with `topic` in their names, if it has any."""
+    if topic is None or topic == "all":
+        return found
+    places = {one.place for one in found if topic.lower() in one.series.pattern}
+    return [one for one in found if one.place not in places or topic.lower() in one.series.pattern]
 
 
 def _candidates(footage: Footage, root: Path, folder: Folder, settings: DataSettings) -> Iterator[Candidate]:

@@ -1,4 +1,4 @@
-"""The `--data.*` options."""
+"""The options that say how footage is read."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -23,7 +23,7 @@ class DataSettings:
         horizon: Future frames in a clip.
         hop: Frames between the starts of neighbouring clips; by default they touch and do not overlap.
         stretch: Stretch frames to the size asked for, instead of cropping their centre.
-        topic: The camera topic of a ROS bag, or `all`.
+        topic: The camera topic of a ROS bag, or `all`; or part of the names of one series among a folder's pictures.
         scenes: How many built-in scenes `synthetic` has.
         scene_seconds: The length of each.
         first_scene: The seed of the first; the others count up.
@@ -58,10 +58,10 @@ class DataSettings:
         for name, limit in limits.items():
             value = getattr(self, name)
             if value is not None and not 0 < value <= limit:
-                raise InputError(f"--data.{name} must be above 0 and at most {limit:,}, not {value}.")
+                raise InputError(f"`data.{name}` must be above 0 and at most {limit:,}, not {value}.")
         if self.first_scene < 0:
-            raise InputError(f"--data.first_scene must be 0 or more, not {self.first_scene}.")
+            raise InputError(f"`data.first_scene` must be 0 or more, not {self.first_scene}.")
         if self.scene_seconds * self.target_fps > MAX_SCENE_FRAMES:
-            raise InputError(f"A scene may have {MAX_SCENE_FRAMES:,} frames. Lower --data.scene_seconds.")
+            raise InputError(f"A scene may have {MAX_SCENE_FRAMES:,} frames. Lower `data.scene_seconds`.")
         if self.split not in (None, "train", "val", "test", "all"):
-            raise InputError(f"--data.split must be train, val, test or all, not {self.split!r}.")
+            raise InputError(f"`data.split` must be train, val, test or all, not {self.split!r}.")

@@ -59,7 +59,7 @@ def choose_split(footage: Footage, split: str | None) -> Footage:
         return footage
     chosen = split or found[-1]
     if chosen not in found:
-        advice = f"Give --data.split {' or '.join(found)}" if found else "Leave out --data.split"
+        advice = f"Give `data.split` {' or '.join(found)}" if found else "Leave out `data.split`"
         raise InputError(f"No footage is in a folder named {chosen}. {advice}.")
     kept: list[Drive] = []
     others = dict.fromkeys([*found, None], 0)
@@ -73,5 +73,5 @@ def choose_split(footage: Footage, split: str | None) -> Footage:
 
 def _left_out(split: str | None, count: int, chosen: str) -> Skipped:
     drives = "1 drive is" if count == 1 else f"{count} drives are"
-    advice = f"--data.split {split} chooses it, and all" if split else "--data.split all"
+    advice = f"`data.split` {split} chooses it, and all" if split else "`data.split` all"
     return Skipped(split or "no split", f"{drives} left out, since only {chosen} is used. {advice} pools everything.")

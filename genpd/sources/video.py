@@ -101,12 +101,12 @@ class VideoDrive(Drive):
         if not moving:
             raise InputError(f"{self.path} has no video stream. Move it away.")
         if asked is not None and asked not in moving:
-            raise InputError(f"{self.path} has no video stream {asked}. Give --data.stream {_either(moving)}.")
+            raise InputError(f"{self.path} has no video stream {asked}. Give `data.stream` {_either(moving)}.")
         if any(streams[place].codec_context is None for place in moving):
             raise InputError(f"{self.path} has a codec that FFmpeg cannot decode. Export it as H.264.")
         chosen = max(moving, key=lambda place: streams[place].width * streams[place].height) if asked is None else asked
         if others := [place for place in moving if place != chosen]:
-            self._leave_out(f"has other video streams than {chosen}. --data.stream {_either(others)} reads another.")
+            self._leave_out(f"has other video streams than {chosen}. `data.stream` {_either(others)} reads another.")
         return chosen
 
     def _read_index(self, container: av.container.InputContainer, fps: float | None, place: int) -> np.ndarray:
@@ -123,12 +123,14 @@ class VideoDrive(Drive):
         # AVI stores only the order of decoding, so its frames are counted from the start and not sought.
         self._decoder = VideoDecoder(self.path, place, packets, is_counted=container.format.name == "avi")
         self._report_losses(packets, container.format.name == "mpegts")
+        if container.duration is None and "matroska" in container.format.name and not packets.is_cut:
+            self._leave_out(f"was never finished, as after a loss of power. Its {len(packets.is_key)} frames are used.")
         if packets.stamps is not None:
             times_s = (self._decoder.stamps - self._decoder.stamps[0]) * float(stream.time_base or 1)
         elif rate := fps if is_raw else stream.guessed_rate or fps:
             times_s = np.arange(len(self._decoder.stamps)) / float(rate)
         else:
-            raise InputError(f"{self.path} stores no frame rate. Give it with --data.fps.")
+            raise InputError(f"{self.path} stores no frame rate. Give it with `data.fps`.")
         if repeats.may_repeat(packets.sizes_bytes, packets.is_key, stream.width * stream.height):
             self._skip_repeats(times_s, is_seekable=packets.stamps is not None and container.format.name != "avi")
         return times_s[:: self._step]

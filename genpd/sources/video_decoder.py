@@ -25,10 +25,13 @@ def open_video(path: Path) -> av.container.InputContainer:
     return av.open(str(path.absolute()), options=LOCAL_ONLY, metadata_errors="ignore")
 
 
-def make_strict(codec: av.VideoCodecContext) -> None:
-    """Have a decoder raise or mark damage, which would otherwise be concealed and scored as truth."""
-    if codec.name in MARKS_DAMAGE:
-        codec.thread_type = "FRAME"  # slice threads mark nothing
+def make_strict(codec: av.VideoCodecContext, is_careful: bool = False) -> None:
+    """Have a decoder raise at damage, which would otherwise be concealed and scored as truth.
+
+    A careful one marks it instead, if it can. That takes a single thread, since threads lose marks at random.
+    """
+    if is_careful and codec.name in MARKS_DAMAGE:
+        codec.thread_count = 1
     else:
         codec.thread_type, codec.options = "AUTO", {"err_detect": "explode"}
 
@@ -51,6 +54,7 @@ class VideoDecoder:
         self._is_counted = is_counted or packets.stamps is None
         self._container: av.container.InputContainer | None = None
         self._position = 0
+        self._is_careful = False  # until the fast way has failed
         self._first = first = int(packets.is_key.argmax())  # a capture of a running stream starts between keyframes
         stamps = np.arange(len(packets.is_key)) if packets.stamps is None else packets.stamps
         self.stamps, places = np.unique(stamps[first:][packets.is_shown[first:]], return_index=True)
@@ -70,10 +74,13 @@ class VideoDecoder:
         key, back = own, 1
         while True:
             try:
-                self._restart(key)
+                self._restart(key, self._is_careful)
                 return self._read_on(index)
             except DamageError:
                 self.close()
+                if not self._is_careful:
+                    self._is_careful = True
+                    continue
                 if key == 0 or (key < own and self._position):  # sound frames led up to the damage
                     raise
             key, back = max(0, key - back), 2 * back
@@ -119,10 +126,10 @@ class VideoDecoder:
 
     def _sound_from(self, key: int) -> Iterator[int]:
         with suppress(DamageError):
-            self._restart(key)
+            self._restart(key, is_careful=True)
             yield from (index for index, _ in self._frames)
 
-    def _restart(self, key: int) -> None:
+    def _restart(self, key: int, is_careful: bool) -> None:
         self.close()
         self._position = 0
         try:
@@ -130,7 +137,7 @@ class VideoDecoder:
         except av.FFmpegError as error:
             raise DamageError(error.strerror) from error
         stream = self._container.streams.video[self._stream]
-        make_strict(stream.codec_context)
+        make_strict(stream.codec_context, is_careful)
         self._frames = self._checked(decoded(stream.codec_context, self._packets_from(self._container, stream, key)))
 
     def _packets_from(

@@ -58,6 +58,7 @@ SPELLINGS = {
         "time_s,test,mbps", ["1,Download", "2,Download", "7,Upload", "7.5,Upload", "8,Upload"], [90, 90, *RATES_MBPS]
     ),
     "a link that goes down": table("time_s,state,mbps", ["7,up", "7.5,down", "8,up"]),
+    "remarks": table("time_s,note,mbps", ["7,downtown", "7.5,link down", "8,slowed down a bit"]),
     "radio rate": table("time_s,tx bitrate (Mbit/s),throughput (Mbit/s)", ["7,867", "7.5,867", "8,867"]),
     "physical rate": table("time_s,UL PHY rate Mbps,goodput Mbps", ["7,867", "7.5,867", "8,867"]),
     "ros stamp": table("sec,nanosec,mbps", ["1700000000,500000000", "1700000001,0", "1700000001,500000000"]),
@@ -87,6 +88,7 @@ def test_every_spelling_gives_the_same_trace(load, name):
         (table("time_s,dlthroughput_mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
         (table("time_s,Link speed Mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
         (table("time_s,direction,mbps", ["7,DL", "8,DL", "9,DL"]), "--trace.rows", {"rows": "direction=dl"}),
+        (table("time_s,kind,mbps", ["7,DL", "8,other", "9,UL"]), "--trace.rows all", {"rows": "all"}),
         (table("timestamp,mbps", [1200000000, 1200000500, 1200001000]), "--trace.time_unit", {"time_unit": "ms"}),
         (table("time_s,mbps", [7, 7, 8]), "--trace.repeats", {"repeats": "spread"}),
         (table("time_s,mbps", [7, 7, 8, 8, 9], [1, 0.5, 0, 0, 1200.25]), "--trace.repeats", {"repeats": "sum"}),

@@ -163,7 +163,7 @@ def test_a_video_topic_starts_at_a_keyframe_and_again_after_a_lost_message(tmp_p
 
 def test_several_cameras_are_listed_until_one_or_all_are_chosen(tmp_path):
     path = write_bag(tmp_path / "a", camera(range(3), topic="/front") + camera(range(3), topic="/rear"))
-    with pytest.raises(InputError, match=r"/front, /rear.*--data\.topic"):
+    with pytest.raises(InputError, match=r"/front, /rear.*`topic`"):
         open_bag(path)
     assert open_bag(path, topic="rear").topic == "/rear"
     assert [(drive.name, drive.journey) for drive in find(path, topic="all").drives] == [

@@ -64,7 +64,7 @@ def test_mile_runs_are_found_by_their_camera_frames_and_need_a_rate(tmp_path):
         for kind in ("image", "birdview", "routemap"):
             save_frames(tmp_path / run / kind, FRAMES, kind + "_{:09}.png")
         (tmp_path / run / "pd_dataframe.pkl").write_bytes(b"never opened")
-    with pytest.raises(InputError, match=r"--data\.fps.*25.*15"):
+    with pytest.raises(InputError, match=r"`fps`.*25.*15"):
         find(tmp_path)
     footage = find(tmp_path, fps=25)
     assert [drive.name for drive in footage.drives] == ["train/Town01/0000", "val/Town02/0000"]

@@ -103,7 +103,7 @@ def test_scoring_takes_the_test_split_and_lists_the_others(lay_out):
     assert [drive.name for drive in find("ds", split="val").drives] == ["val/a"]
     assert len(choose_split(find("ds"), "all").drives) == 5
     assert len(choose_split(find("ds/train"), None).drives) == 2
-    with pytest.raises(InputError, match=r"named test\. Give --data\.split train"):
+    with pytest.raises(InputError, match=r"named test\. Give `split` train"):
         find("ds/train", split="test")
 
 

@@ -61,7 +61,7 @@ def test_names_that_hold_times_need_no_rate_and_show_a_pause(tmp_path, form):
     save_frames(tmp_path, FRAMES, "{}.png", [TIMED_NAMES[form](*pair) for pair in enumerate(TIMES_MS)])
     (drive,) = find(tmp_path).drives
     assert (drive.fps, run_lengths(drive), in_order(drive)) == (10, [18, 12], True)
-    with pytest.raises(InputError, match=r"--data\.fps 15 contradicts .* 10 FPS"):
+    with pytest.raises(InputError, match=r"`fps` 15 contradicts .* 10 FPS"):
         find(tmp_path, fps=15)
 
 
@@ -104,7 +104,7 @@ def test_a_file_of_timestamps_times_the_pictures(tmp_path, lines):
 
 def test_timestamps_that_do_not_fit_are_named(tmp_path):
     write(save_frames(tmp_path, FRAMES) / "timestamps.txt", [0, 0.1])
-    with pytest.raises(InputError, match=r"2 times for 30 pictures.*--data\.fps"):
+    with pytest.raises(InputError, match=r"2 times for 30 pictures.*`fps`"):
         find(tmp_path)
     assert "not used" in find(tmp_path, fps=10).skipped[0].reason
 
@@ -173,6 +173,7 @@ def test_udacitys_simulator_gives_metres_a_second_to_each_camera(tmp_path, heade
     expected = pytest.approx({"steering": -0.25, "throttle": 1, "brake": 0, "speed_mps": 4.4704})
     assert [drive.signals.samples()[0] for drive in drives] == [(0, expected)] * 3
     assert len({drive.journey for drive in drives}) == 1
+    assert [drive.camera for drive in find(tmp_path, topic="left").drives] == ["left_#"]
 
 
 def test_udacitys_car_gives_its_wheel(tmp_path):

@@ -69,7 +69,7 @@ def test_a_gap_splits_the_drive_and_a_frame_that_thinning_drops_does_not(tmp_pat
 
 def test_a_raw_stream_needs_its_rate(tmp_path):
     path = save_video(tmp_path / "a.h264", FRAMES)
-    with pytest.raises(InputError, match=r"--data\.fps"):
+    with pytest.raises(InputError, match=r"`fps`"):
         VideoDrive(path, "a")
     drive = VideoDrive(path, "a", fps=20)
     assert (drive.fps, nearest(drive.frame(30))) == (20, 30)
@@ -84,6 +84,34 @@ def test_the_sound_part_of_a_cut_file_is_read_and_the_cut_reported(tmp_path, nam
     footage = find_footage([str(path)], DataSettings())
     assert shown(footage.drives[0]) == list(range(36))
     assert "after 36" in footage.skipped[0].reason
+
+
+def test_a_matroska_file_that_was_never_finished_is_reported(tmp_path):
+    whole = save_video(tmp_path / "a.mkv", FRAMES)
+    with av.open(str(whole)) as source, av.open(str(tmp_path / "b.mkv"), "w", options={"live": "1"}) as copy:
+        copy.add_stream_from_template(source.streams.video[0])
+        copy.mux([packet for packet in source.demux() if packet.size])
+    drive = VideoDrive(tmp_path / "b.mkv", "b")
+    assert (len(drive.times_s), "never finished" in drive.left_out[0].reason) == (60, True)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_change_of_size_that_is_announced_once_can_be_sought_past(tmp_path, name):
+    with av.open(str(tmp_path / name), "w") as container:
+        stream = container.add_stream("libx264", 15, width=64, height=48)
+        for first, size in ((0, (64, 48)), (24, (128, 96))):
+            encoder = av.CodecContext.create("libx264", "w")
+            encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = *size, "yuv420p", Fraction(1, 15)
+            encoder.options = {"tune": "zerolatency", "x264-params": "keyint=6:scenecut=0"}
+            for index in range(first, first + 24):
+                frame = av.VideoFrame.from_ndarray(cv2.resize(FRAMES[index], size), "rgb24")
+                data = bytes(encoder.encode(frame)[0])
+                packet = av.Packet(data[data.find(b"\0\0\1\x65") :] if index % 6 == 0 and index != first else data)
+                packet.pts = packet.dts = index
+                packet.stream, packet.time_base, packet.is_keyframe = stream, encoder.time_base, index % 6 == 0
+                container.mux(packet)
+    drive, order = VideoDrive(tmp_path / name, "a"), [44, 8, 31, 25]
+    assert [nearest(cv2.resize(drive.frame(index), (64, 48))) for index in order] == order
 
 
 def test_an_mp4_without_its_index_is_told_what_rebuilds_it(tmp_path):
@@ -172,7 +200,7 @@ def test_the_largest_stream_is_read_and_the_other_listed(tmp_path):
             container.mux([*stream.encode(av.VideoFrame.from_ndarray(FRAMES[0], "rgb24")), *stream.encode()])
     largest, asked = (find_footage([str(tmp_path)], DataSettings(stream=stream)) for stream in (None, 0))
     assert (len(largest.drives[0].frame(0)), len(asked.drives[0].frame(0))) == (32, 16)
-    assert "--data.stream 0" in largest.skipped[0].reason
+    assert "`stream` 0" in largest.skipped[0].reason
 
 
 @pytest.mark.parametrize(("codec", "pix_fmt"), [("libx264", "yuv420p"), ("mjpeg", "yuvj420p")])

@@ -15,7 +15,9 @@ G_NETTRACK_RATE, G_NETTRACK_UNIT = "ul bitrate", "kbit/s"
 RATE_WORDS = frozenset({"throughput", "tput", "bitrate", "rate", "bandwidth", "bw", "capacity", "goodput"})
 UPLINK_WORDS = frozenset({"uplink", "upload", "ul", "up", "tx", "upstream"})
 DOWNLINK_WORDS = frozenset({"downlink", "download", "dl", "down", "rx", "downstream", "inbound"})
-DOWNLINK_START = re.compile(rf"down|(?:dl|rx)(?:{'|'.join(RATE_WORDS)}|[kmg]?bps|speed|thr)")  # as `dlthroughput`
+DOWNLINK_START = re.compile(
+    rf"down(?:link|load|stream)|(?:dl|rx)(?:{'|'.join(RATE_WORDS)}|[kmg]?bps|speed|thr)"
+)  # as `dlthroughput`
 #: Rates that a radio negotiated or a sender aimed at, which the link need not have carried.
 NOT_CARRIED = re.compile(
     r"\b(?:phy|mcs|negotiated|nominal|theoretical|target|configured|requested|encoder)\b"

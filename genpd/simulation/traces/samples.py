@@ -64,12 +64,12 @@ def read_samples(text: str, settings: TraceSettings) -> tuple[np.ndarray, np.nda
 
 def _labelling_columns(table: Table, settings: TraceSettings, used: set[int]) -> list[int]:
     """Return the columns that may tell one flow's rows from another's. That of `settings.rows` comes first."""
+    if settings.rows == "all":
+        return []
     asked = named_columns(table.header, settings.rows.partition("=")[0])[:1] if settings.rows else []
     if settings.rows and not (asked and "=" in settings.rows):
         raise InputError(f"--trace.rows {settings.rows} names no column. Write HEADING=VALUE, as direction=UL.")
-    directed = {
-        index for row in table.head for index, cell in enumerate(row) if cell[:1].isalpha() and direction_of(cell)
-    }
+    directed = {index for row in table.head for index, cell in enumerate(row) if _direction_in(cell)}
     return asked + [
         index
         for index, heading in enumerate(table.header)
@@ -78,32 +78,35 @@ def _labelling_columns(table: Table, settings: TraceSettings, used: set[int]) ->
 
 
 def _uplink_rows(rates: Cells, labels: list[Cells], settings: TraceSettings, notes: list[str]) -> np.ndarray:
-    if settings.rows:
+    if settings.rows and labels:
         value = settings.rows.partition("=")[2].strip().lower()
         is_kept = np.array([text.lower() == value for text in labels[0].texts])
         if not is_kept.any():
             raise InputError(f"No row has {settings.rows}. Give --trace.rows a value such as {labels[0].texts[0]!r}.")
         return is_kept
     for column in labels:
-        directions = {text: direction_of(text) for text in dict.fromkeys(column.texts)}
+        directions = {text: _direction_in(text) for text in dict.fromkeys(column.texts)}
         if "down" not in directions.values() or not _tells_direction(column, rates):
             continue
-        uplink = [text for text, direction in directions.items() if direction == "up"]
-        if len(uplink) != 1:
+        if "up" not in directions.values() or any(text and not way for text, way in directions.items()):
             raise InputError(
                 f"{column.heading!r} marks rows as {', '.join(map(repr, list(directions)[:4]))}, which may be a "
-                f"downlink. Choose the uplink's with --trace.rows '{column.heading}=VALUE'."
+                f"downlink. Choose the uplink's with --trace.rows '{column.heading}=VALUE', or give --trace.rows all."
             )
-        notes.append(f"Only the rows with {column.heading}={uplink[0]} were read.")
-        return np.array(column.texts) == uplink[0]
+        notes.append(f"Only the rows that {column.heading!r} marks as the uplink were read.")
+        return np.array([directions[text] == "up" for text in column.texts])
     return np.ones(len(rates.texts), bool)
+
+
+def _direction_in(cell: str) -> str | None:
+    return direction_of(cell) if cell[:1].isalpha() and len(words_of(cell)) <= 2 else None  # as `TCP DL`, and no remark
 
 
 def _tells_direction(column: Cells, rates: Cells) -> bool:
     """Whether a column that mentions a downlink says which way each rate went."""
     words = set(words_of(column.heading))
-    if {text.lower() for text in column.texts} <= {"up", "down"}:  # or is it the link's state?
-        return bool(words & {"direction", "dir", "way"})
+    if all("down" in words_of(text) for text in set(column.texts) if _direction_in(text) == "down"):
+        return bool(words & {"direction", "dir", "way"})  # or else it is the link's state
     return bool(words & DIRECTION_HEADINGS) or direction_of(rates.heading) != "up"
 
 

@@ -29,7 +29,7 @@ class TraceSettings:
         trim: Drop idle logging, at almost no rate, from both ends.
         repeats: What rows with one time are, if most share theirs: samples to `spread` in turn, parallel streams to
             `sum`, or measurements to take the `mean` of.
-        rows: Read only the rows with this value, as `direction=UL`.
+        rows: Read only the rows with this value, as `direction=UL`, or `all`.
     """
 
     time_column: str | None = None

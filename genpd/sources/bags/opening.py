@@ -109,7 +109,7 @@ class _Bag:
         if not (is_asked and topic.type in images.TYPES and topic.encoding in ENCODINGS):
             return False
         if self.asked in (None, ALL) and (what := named_as(topic.name)):
-            advice = f"--data.topic {topic.name} reads it all the same." if what != "depth" else ""
+            advice = f"`data.topic` {topic.name} reads it all the same." if what != "depth" else ""
             self.others[topic.name] = not_a_camera(f"{topic.name} of {self.path}", what, advice).strip()
         return topic.name not in self.others
 
@@ -148,9 +148,9 @@ class _Bag:
             if topic.type not in images.TYPES or topic.encoding not in ENCODINGS:
                 why = f"is {topic.type} in {topic.encoding}, which is not read. Convert it to a CompressedImage of ROS."
             elif camera is None and self.asked not in (None, ALL):
-                why = f"is not the topic asked for. --data.topic {topic.name} reads it."
+                why = f"is not the topic asked for. `data.topic` {topic.name} reads it."
             elif camera and camera.places:
-                why = f"repeats another topic. --data.topic {topic.name} reads it instead."
+                why = f"repeats another topic. `data.topic` {topic.name} reads it instead."
             elif camera and camera.video:
                 why = "is H.264 or H.265 with no keyframe and parameter sets. Have the encoder repeat them."
             else:
@@ -160,7 +160,7 @@ class _Bag:
 
     def _problem(self, cameras: Mapping[str, Camera]) -> str | None:
         if len(cameras) > 1 and self.asked is None:
-            return f"{self.path} has the image topics {', '.join(cameras)}. Choose one, or all, with --data.topic."
+            return f"{self.path} has the image topics {', '.join(cameras)}. Choose one, or all, with `data.topic`."
         if cameras:
             return None
         reasons = self._left_out(cameras)
@@ -168,7 +168,7 @@ class _Bag:
         if asked or (reasons and self.asked in (None, ALL)):
             return " ".join(asked or reasons.values())
         if reasons:
-            return f"{self.path} has the image topics {', '.join(reasons)}. Choose one with --data.topic."
+            return f"{self.path} has the image topics {', '.join(reasons)}. Choose one with `data.topic`."
         return f"{self.path} has no Image, CompressedImage or video topic. Record one, or move the bag away."
 
 
