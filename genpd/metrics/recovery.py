@@ -36,10 +36,6 @@ class Event:
     shown_s: dict[Hashable, float] = field(default_factory=dict)
     is_cut_off: bool = False
 
-    def recovery_s(self, screen: Hashable, interval_s: float) -> float:
-        """Return its recovery time on a screen. If it was never shown, that is all its time in view."""
-        return self.shown_s.get(screen, self.last_seen_s + interval_s) - self.start_s
-
     def shown_after_s(self, screen: Hashable) -> float | None:
         """Return its recovery time on a screen; None if it was never shown there."""
         return self.shown_s[screen] - self.start_s if screen in self.shown_s else None

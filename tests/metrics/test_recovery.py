@@ -47,7 +47,7 @@ def follow(in_view, shown_from, frames=60):
 def test_recovery_runs_from_a_thousandth_of_the_picture_to_the_first_screen_that_shows_it():
     screens = {"at once": 0, "just in time": 15, "late": 16, "never": 99}
     (event,) = follow(lambda index: 0 if index >= 40 else 4 if index >= 10 else 3, screens)
-    assert [round(1000 * event.recovery_s(name, 1 / FPS)) for name in screens] == [0, 250, 300, 1500]
+    assert [event.shown_after_s(name) for name in screens] == pytest.approx([0, 0.25, 0.3, None])
     assert [event.is_recovered(name) for name in screens] == [True, True, False, False]
     assert [event.outcome(name) for name in screens] == ["shown", "shown", "shown", "missed"]
 
@@ -68,7 +68,7 @@ def test_which_objects_are_new(frames_in_view, starts):
 
 def test_an_object_that_outlasts_the_clip_is_cut_off_and_not_missed():
     (event,) = follow(lambda index: 9 * (index >= 40), {"": 99})
-    assert (event.outcome(""), event.recovery_s("", 1 / FPS)) == ("cut off", pytest.approx(1))
+    assert (event.outcome(""), event.shown_after_s("")) == ("cut off", None)
 
 
 def test_only_objects_that_touch_need_renders_of_their_own():
