@@ -7,14 +7,14 @@ from typing import Any
 from genpd.core.errors import InputError
 from genpd.reporting import benchmark_page, simulation_page
 from genpd.reporting.benchmark import Benchmark
-from genpd.reporting.simulation import Outages
+from genpd.reporting.simulation import SimulationResults
 from genpd.reporting.training_page import report_training
 from genpd.runs.run_folder import RunFolder, default_folder
 
 #: For each command whose runs can be merged: what reads them, and what writes their page.
 MERGERS: dict[str, tuple[Any, Any]] = {
     "evaluate": (Benchmark.merge, benchmark_page),
-    "simulate": (Outages, simulation_page),
+    "simulate": (SimulationResults, simulation_page),
 }
 
 

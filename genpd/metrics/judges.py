@@ -19,7 +19,7 @@ LOST_PATIENCE_S = 0.3  # a detector misses an object now and then
 TOUCH_PX = 2
 
 
-class Judge(Protocol):
+class GroundTruth(Protocol):
     """The truth about one frame.
 
     Attributes:
@@ -45,7 +45,7 @@ class Judge(Protocol):
         """Return a function that gives those of `ids`, all in view, that a displayed picture shows."""
 
 
-class MaskJudge:
+class MaskTruth:
     """An object is shown when the error inside its true mask is under half that of the frame without it.
 
     Args:
@@ -88,7 +88,7 @@ class MaskJudge:
         return cv2.norm(image[one.region], self.view.image[one.region], cv2.NORM_L1, one.mask.view(np.uint8))
 
 
-class DetectorJudge:
+class DetectorTruth:
     """An object is shown when the detector finds a road user in its place on the displayed picture.
 
     Args:
@@ -152,3 +152,8 @@ def _apart(objects: Sequence[Detection]) -> list[list[Detection]]:
 def _best_overlap(box: ArrayLike, others: Sequence[Detection]) -> float:
     """Return the most that a box overlaps any of the others', as their intersection over their union."""
     return overlaps(np.reshape(box, (1, 4)), np.reshape([other.box for other in others], (-1, 4))).max(initial=0)
+
+
+Judge = GroundTruth
+MaskJudge = MaskTruth
+DetectorJudge = DetectorTruth

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from genpd.metrics.judges import Judge
+from genpd.metrics.judges import GroundTruth
 
 RECOVERED_S = 0.25
 NEW_FOR_S = 1.0  # how long an object counts as new, for the error inside it
@@ -62,7 +62,7 @@ class Recovery:
         self._events: dict[int, Event] = {}
         self._in_view: set[int] = set()
 
-    def update(self, judge: Judge, t_s: float, screens: Mapping[Hashable, np.ndarray]) -> list[Event]:
+    def update(self, judge: GroundTruth, t_s: float, screens: Mapping[Hashable, np.ndarray]) -> list[Event]:
         """Take the next frame and what each screen showed at its time. Returns the events that it settles."""
         self._open_events(judge, t_s)
         self._in_view = judge.in_view(self._events)
@@ -92,7 +92,7 @@ class Recovery:
         """Return the objects in view that appeared within the last second."""
         return {track for track in self._in_view if t_s - self._events[track].start_s < NEW_FOR_S}
 
-    def _open_events(self, judge: Judge, t_s: float) -> None:
+    def _open_events(self, judge: GroundTruth, t_s: float) -> None:
         self._large_s = {track: seen_s for track, seen_s in self._large_s.items() if t_s - seen_s <= FORGET_S}
         for one in judge.large():
             is_new = one.id not in self._large_s and one.id not in self._events

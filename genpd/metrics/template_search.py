@@ -57,7 +57,7 @@ class Matcher:
         squares = np.einsum("hwc,hwc->hw", area, area)
         places = [(one, _place(area, squares, one)) for one in self.templates]
         if self.slack_px:
-            places = sorted(places, key=lambda place: _error(area, *place, 0))[:CANDIDATES]
+            places = sorted(places, key=lambda place: _error(area, place[0], place[1], 0))[:CANDIDATES]
         return min(((_error(area, one, box, self.slack_px), box) for one, box in places), key=itemgetter(0))
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from genpd.core.errors import InputError
+from genpd.reporting.running_stats import SRT_KINDS
 from genpd.reporting.tables import Row
-from genpd.reporting.tally import SRT_KINDS
 from genpd.reporting.wording import counted
 from genpd.runs.run_folder import Record, RunFolder
 from genpd.simulation.traces.trace_sources import FADING_5G

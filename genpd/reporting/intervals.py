@@ -108,10 +108,8 @@ class Clusters:
 
 def requirement(rows: str) -> str:
     """Say how much footage an interval takes. `rows` is what they are, such as "clips"."""
-    return (
-        f"An interval takes {MIN_ROWS} {rows} from {MIN_DRIVES} drives, "
-        f"or {rows} spread over {MIN_STRETCHES * MIN_STRETCH_FRAMES:,} frames of fewer."
-    )
+    enough, frames = f"{MIN_ROWS} {rows} from {MIN_DRIVES} drives", MIN_STRETCHES * MIN_STRETCH_FRAMES
+    return f"A 95% interval takes {enough}, or from one long drive of {frames:,} frames or more."
 
 
 def _stretches(journeys: Sequence[Hashable], starts: Sequence[int]) -> list[Hashable]:

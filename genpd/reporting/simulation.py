@@ -11,13 +11,13 @@ import numpy as np
 
 from genpd.reporting.episodes import SimulationRun, episode_of, keep_shared
 from genpd.reporting.intervals import Clusters
+from genpd.reporting.running_stats import BANDS, RunningStats, band_of
 from genpd.reporting.tables import Row, columns_of, write_csv, write_rows
-from genpd.reporting.tally import BANDS, Tally, band_of
 from genpd.reporting.wording import counted, listed
 from genpd.runs.problems import Problems
 from genpd.runs.run_folder import Record, RunFolder
 
-__all__ = ["ALL", "BASELINE", "Outages", "StrategyContest", "episode_of"]
+__all__ = ["ALL", "BASELINE", "SimulationResults", "StrategyContest", "episode_of"]
 
 ALL = ""  # in place of a trace: all that can be pooled
 BASELINE = "hold"
@@ -40,19 +40,19 @@ SEGMENT_TOTALS = ("frames", "psnr", "frozen_s", "uplink_bytes")
 
 @dataclass(frozen=True)
 class Trial:
-    """One strategy in one episode, tallied in each band of link rate."""
+    """One strategy in one episode, summed in each band of link rate."""
 
     episode: Record
-    bands: dict[str, Tally]
+    bands: dict[str, RunningStats]
     used_signals: bool
 
     @cached_property
-    def tally(self) -> Tally:
-        return Tally(self.bands.values())
+    def stats(self) -> RunningStats:
+        return RunningStats(self.bands.values())
 
     @cached_property
     def scores(self) -> Record:
-        return self.tally.columns(with_fvd=False)
+        return self.stats.columns(with_fvd=False)
 
 
 @dataclass
@@ -99,7 +99,7 @@ class StrategyContest:
     @cached_property
     def measures(self) -> list[str]:
         """The names of the frames' averaged columns."""
-        return Tally(trial.tally for trials in self.trials.values() for trial in trials).measures
+        return RunningStats(trial.stats for trials in self.trials.values() for trial in trials).measures
 
     @cached_property
     def summary(self) -> list[Record]:
@@ -127,7 +127,7 @@ class StrategyContest:
         rows = []
         for band in BANDS:
             inside = {name: [one.bands[band] for one in own if band in one.bands] for name, own in self.trials.items()}
-            scores = {name: Tally(own).columns() | {"episodes": len(own)} for name, own in inside.items() if own}
+            scores = {name: RunningStats(own).columns() | {"episodes": len(own)} for name, own in inside.items() if own}
             reference_mad = scores.get(self.reference, {}).get("mad")
             for name, row in scores.items():
                 ratio = {"vs_reference": row["mad"] / reference_mad} if reference_mad else {}
@@ -154,7 +154,7 @@ class StrategyContest:
         return {name: recovered / events[name].clip(1) for name, recovered in self.scores("recovered").items()}
 
 
-class Outages:
+class SimulationResults:
     """What operators saw, by trace and strategy. Rows stay in the journals, and are read again for each use."""
 
     def __init__(self, runs: Sequence[RunFolder]) -> None:
@@ -238,11 +238,11 @@ class Outages:
     def _segments(self) -> Iterator[Record]:
         for source in self.sources:
             for key, episode, segment in source.records("segment"):
-                tally = Tally()
+                stats = RunningStats()
                 for row in segment["frames"]:
-                    tally.add_frame(row, 1 / episode["fps"])
-                columns = tally.columns()
-                scores = {name: columns[name] for name in ("frames", *tally.measures, *SEGMENT_TOTALS)}
+                    stats.add_frame(row, 1 / episode["fps"])
+                columns = stats.columns()
+                scores = {name: columns[name] for name in ("frames", *stats.measures, *SEGMENT_TOTALS)}
                 yield key | {"segment": segment["frames"][0]["segment"]} | scores
 
     @cached_property
@@ -260,31 +260,31 @@ class Outages:
                     source.names[trace, strategy],
                 )
                 contest.trials[name] = [
-                    Trial(one, dict(self._tallies[one["take"], name]), strategy in one.get("used_signals", ()))
+                    Trial(one, dict(self._stats[one["take"], name]), strategy in one.get("used_signals", ()))
                     for one in episodes
                 ]
         return contests
 
     @cached_property
-    def _tallies(self) -> dict[tuple[str, str], dict[str, Tally]]:
+    def _stats(self) -> dict[tuple[str, str], dict[str, RunningStats]]:
         """By take and strategy, then by band. Features belong to no band."""
-        tallies = defaultdict[tuple[str, str], dict[str, Tally]](lambda: defaultdict(Tally))
+        stats = defaultdict[tuple[str, str], dict[str, RunningStats]](lambda: defaultdict(RunningStats))
         for source in self.sources:
             max_age_ms = source.card["config"]["max_age_ms"]
             for key, episode, segment in source.records("segment"):
-                bands = tallies[episode["take"], key["strategy"]]
+                bands = stats[episode["take"], key["strategy"]]
                 bands["features"].add_features(segment)
                 for row in segment["frames"]:
                     row["mad_young"] = row["mad"] if row["received_age_ms"] <= max_age_ms else None
                     bands[band_of(row["link_mbps"])].add_frame(row, 1 / episode["fps"])
             for key, episode, event in source.records("event"):
-                tallies[episode["take"], key["strategy"]][band_of(event["link_mbps"])].add_event(event)
-        return tallies
+                stats[episode["take"], key["strategy"]][band_of(event["link_mbps"])].add_event(event)
+        return stats
 
 
 def _summarise(name: str, trials: Sequence[Trial]) -> Record:
     row = {"strategy": name, "episodes": len(trials), "used_signals": any(trial.used_signals for trial in trials)}
-    return Tally(trial.tally for trial in trials).columns() | row | _peaks(trial.episode for trial in trials)
+    return RunningStats(trial.stats for trial in trials).columns() | row | _peaks(trial.episode for trial in trials)
 
 
 def _peaks(episodes: Iterable[Row]) -> Record:
@@ -293,3 +293,6 @@ def _peaks(episodes: Iterable[Row]) -> Record:
     names = [name for name in ("peak_vram_gib", "peak_ram_gib") if name in episodes[0]]
     peaks = {name: max(episode.get(name, 0) for episode in episodes) for name in names}
     return peaks | {"pipeline_s": sum(episode.get("seconds", 0) for episode in episodes)}
+
+
+Outages = SimulationResults

@@ -12,16 +12,13 @@ from genpd.reporting import simulation_tables as tables
 from genpd.reporting.filming import SAMPLE_SECONDS, film_folder
 from genpd.reporting.page import write_page
 from genpd.reporting.plots import LIMIT_COLOUR, Plot, Style, styles_of
-from genpd.reporting.simulation import BASELINE, Outages, StrategyContest, Trial, episode_of
-from genpd.reporting.simulation_tables import HEADLINE
+from genpd.reporting.running_stats import BANDS, RunningStats
+from genpd.reporting.simulation import BASELINE, SimulationResults, StrategyContest, Trial, episode_of
 from genpd.reporting.strategy_choice import answer
 from genpd.reporting.tables import Row
-from genpd.reporting.tally import BANDS, Tally
 from genpd.reporting.wording import counted
 from genpd.runs.run_folder import Record
 from genpd.simulation.traces.trace import OUTAGE_MBPS
-
-__all__ = ["HEADLINE", "print_summary", "samples_of", "write_report"]
 
 MAX_PLOTTED_TRACES = 8
 
@@ -51,10 +48,10 @@ class LinkUse:
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> "LinkUse":
         def seconds_in(*bands: str) -> float:
-            inside = Tally(one.bands[band] for one in trials for band in bands if band in one.bands)
+            inside = RunningStats(one.bands[band] for one in trials for band in bands if band in one.bands)
             return inside.columns().get("seconds", 0)
 
-        whole = Tally(one.tally for one in trials).columns(with_fvd=False)
+        whole = RunningStats(one.stats for one in trials).columns(with_fvd=False)
         return cls(whole["seconds"], whole["link_mbps"], seconds_in(*list(BANDS)[1:]), seconds_in("zero"))
 
     def __str__(self) -> str:
@@ -64,48 +61,48 @@ class LinkUse:
         return f"{whole}, with {outage if self.outage_s else 'no outage'}"
 
 
-def samples_of(outages: Outages) -> list[Filmed]:
+def samples_of(results: SimulationResults) -> list[Filmed]:
     """Return the episodes that were filmed for the report."""
     folders = [
         (episode, film_folder(source.run.path, "samples", episode))
-        for source in outages.sources
+        for source in results.sources
         for episode in source.episodes.values()
     ]
     samples = [Filmed(episode, folder / "video.mp4", folder / "strip.jpg") for episode, folder in folders]
     return [sample for sample in samples if sample.video.exists() and sample.strip.exists()]
 
 
-def print_summary(outages: Outages) -> None:
+def print_summary(results: SimulationResults) -> None:
     """Print the main figures, the answer, and what is unfinished."""
-    for contest in outages.contests:
+    for contest in results.contests:
         tables.results_table(contest).print()
-    for contest in outages.contests:
-        print(answer(contest, styles_of(outages.strategies, BASELINE)))
-    for sentence in outages.shortfalls:
+    for contest in results.contests:
+        print(answer(contest, styles_of(results.strategies, BASELINE)))
+    for sentence in results.shortfalls:
         print(sentence)
 
 
-def write_report(outages: Outages, path: Path) -> None:
+def write_report(results: SimulationResults, path: Path) -> None:
     """Write the page, and beside it the `paper` folder."""
-    styles, samples = styles_of(outages.strategies, BASELINE), samples_of(outages)
-    trials = {name: parts[0].trials[parts[0].reference] for name in outages.traces if (parts := outages.on(name))}
+    styles, samples = styles_of(results.strategies, BASELINE), samples_of(results)
+    trials = {name: parts[0].trials[parts[0].reference] for name in results.traces if (parts := results.on(name))}
     uses = {episode_of(one.episode): LinkUse.of([one]) for own in trials.values() for one in own}
     episodes = {episode_of(one.episode): one.episode for own in trials.values() for one in own}
     chosen = {episode_of(one.episode) for one in samples if "film_from_s" in one.episode}  # format 1 chose otherwise
     worst_first = sorted(uses, key=lambda key: (key not in chosen, -round(uses[key].outage_s, 3), uses[key].mean_mbps))
     samples.sort(key=lambda sample: worst_first.index(episode_of(sample.episode)))
-    plotted = [name for name in trials if not outages.traces[name]["is_paper_gap"]][:MAX_PLOTTED_TRACES]
+    plotted = [name for name in trials if not results.traces[name]["is_paper_gap"]][:MAX_PLOTTED_TRACES]
     write_page(
         path,
         "simulation.html.jinja",
-        outages=outages,
-        sections=[_section(outages, contest, number, styles) for number, contest in enumerate(outages.contests, 1)],
-        strategies=tables.strategy_terms(outages.strategies),
+        results=results,
+        sections=[_section(results, contest, number, styles) for number, contest in enumerate(results.contests, 1)],
+        strategies=tables.strategy_terms(results.strategies),
         worst=worst_first and {"title": _title(episodes[worst_first[0]]), "use": uses[worst_first[0]]},
         films=[(sample, uses[episode_of(sample.episode)]) for sample in samples],
-        traces=[(outages.traces[name], LinkUse.of(own)) for name, own in trials.items()],
-        link_plots=[_rates(outages.traces[name], trials[name], number) for number, name in enumerate(plotted, 1)]
-        + _transmission(outages, samples, styles),
+        traces=[(results.traces[name], LinkUse.of(own)) for name, own in trials.items()],
+        link_plots=[_rates(results.traces[name], trials[name], number) for number, name in enumerate(plotted, 1)]
+        + _transmission(results, samples, styles),
     )
 
 
@@ -113,8 +110,10 @@ def _title(episode: Row) -> str:
     return "{drive} on {trace}, from {offset_s:.1f} s of the trace".format_map(episode)
 
 
-def _section(outages: Outages, contest: StrategyContest, number: int, styles: Mapping[str, Style]) -> dict[str, Any]:
-    suffix, is_papers = _suffix(number), outages.traces[contest.traces[0]]["is_paper_gap"]
+def _section(
+    results: SimulationResults, contest: StrategyContest, number: int, styles: Mapping[str, Style]
+) -> dict[str, Any]:
+    suffix, is_papers = _suffix(number), results.traces[contest.traces[0]]["is_paper_gap"]
     by_trace = [contest.part("trace", trace) for trace in contest.traces] if len(contest.traces) > 1 else []
     has_bands = not is_papers and len(contest.trials) > 1
     return {
@@ -176,10 +175,10 @@ def _rates(trace: Row, trials: Sequence[Trial], number: int) -> Plot:
     return plot
 
 
-def _transmission(outages: Outages, samples: Sequence[Filmed], styles: Mapping[str, Style]) -> list[Plot]:
+def _transmission(results: SimulationResults, samples: Sequence[Filmed], styles: Mapping[str, Style]) -> list[Plot]:
     filmed = {episode_of(sample.episode): sample for sample in samples}
     curves = defaultdict[tuple, dict[str, list]](lambda: defaultdict(list))
-    for row in outages.frames() if filmed else ():
+    for row in results.frames() if filmed else ():
         sample = filmed.get(episode_of(row))
         if sample and 0 <= row["time_s"] - sample.episode.get("film_from_s", 0) < SAMPLE_SECONDS:
             curves[episode_of(row)][row["strategy"]].append((row["time_s"], row["transmit_ms"]))

@@ -11,13 +11,14 @@ from genpd.reporting.simulation import StrategyContest
 from genpd.reporting.tables import Column, Row, Table
 
 STRATEGIES = {
-    "hold": "every frame is sent as a picture of its own, and the last one stays on screen",
-    "predict": "the same frames are sent, and the screen shows a prediction of the present",
-    "agents": "as predict, and the vehicle also sends a small crop of each new road user, ahead of the video",
+    "hold": "each frame is sent whole, and the last one stays on screen",
+    "predict": "each frame is sent whole, and the screen shows a prediction of the present",
+    "agents": "whole frames and a prediction, and a small crop of each new road user is sent ahead of the video",
     "agents_paper": "the paper's: in an outage, 2 frames of 20 and a mask of each new object, which is inpainted",
     "adaptive": "H.264 video at the rate that the link can carry, and the last frame stays on screen",
-    "adaptive_predict": "the same video, and the screen shows a prediction of the present",
-    "adaptive_agents": "as adaptive_predict, with a crop of each new road user. `genpd send` with a detector does this",
+    "adaptive_predict": "H.264 video at the link's rate, and the screen shows a prediction of the present",
+    "adaptive_agents": "H.264 at the link's rate, a prediction, and a crop of each new road user: `genpd send` with a "
+    "detector",
 }
 
 
@@ -143,8 +144,11 @@ def paper_tables(contest: StrategyContest, suffix: str) -> list[Table]:
     ours = [row | {"source": "this run", "unit_mse": row["mse"] / PEAK**2} for row in contest.summary]
 
     def beside(theirs: Iterable[Any]) -> list[Row]:
-        named = (row | {"strategy": row["strategy"].removeprefix("paper: "), "source": "the paper"} for row in theirs)
-        return [*ours, *named]
+        names = ("Pred-only", "Multi-Agent")  # its Table 2 calls the second "Ours"
+        return [
+            *ours,
+            *(row | {"strategy": name, "source": "the paper"} for row, name in zip(theirs, names, strict=True)),
+        ]
 
     def mean(row: Row) -> str:
         return SRT_MEAN.cell(row) or f"{row['srt_mean_ms']:.0f} ms"

@@ -8,7 +8,7 @@ from genpd.core.objects import AnnouncedObject
 from genpd.display.display import Shown
 from genpd.metrics import pixels
 from genpd.metrics.clip import StepMean
-from genpd.metrics.judges import MaskJudge
+from genpd.metrics.judges import MaskTruth
 from genpd.metrics.recovery import Recovery
 from genpd.metrics.screen import PictureMeasures, ScreenScore
 from genpd.scenes import StreetScene, View
@@ -31,7 +31,7 @@ def judge_of(boxes, renders=None):
         renders is not None and renders.append(ids)
         return draw(ids)[0]
 
-    return MaskJudge(View(*draw(), dict.fromkeys(boxes, "car"), np.zeros((100, 100))), render_without)
+    return MaskTruth(View(*draw(), dict.fromkeys(boxes, "car"), np.zeros((100, 100))), render_without)
 
 
 def follow(in_view, shown_from, frames=60):
@@ -83,7 +83,7 @@ def test_only_objects_that_touch_need_renders_of_their_own():
 def test_a_grey_blob_does_not_show_an_object_and_a_compressed_picture_does(seed):
     scene, size = StreetScene(seed), (512, 320)
     view = scene.view(3, size)
-    judge = MaskJudge(view, lambda ids: scene.render(3, size, without=ids))
+    judge = MaskTruth(view, lambda ids: scene.render(3, size, without=ids))
     ids = {one.id for one in judge.large()}
     shown_in, blobs = judge.examiner(ids), view.image.copy()
     blobs[judge.road_users] = 128

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genpd.reporting.multi_agent_paper import table_3
-from genpd.reporting.tally import Tally, band_of
+from genpd.reporting.running_stats import RunningStats, band_of
 from tests.reporting.journals import page_text, rows_of, simulation
 
 
@@ -15,13 +15,13 @@ def test_the_link_model_reproduces_table_3():
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.floats(1, 900)), min_size=1))
-def test_a_tally_equals_the_statistics_of_its_rows(frames):
-    parts = [Tally(), Tally()]
+def test_running_stats_equal_the_statistics_of_its_rows(frames):
+    parts = [RunningStats(), RunningStats()]
     for age_ms, mse in frames:
         parts[age_ms % 2].add_frame(
             {"age_ms": age_ms, "mad": mse / 2, "mse": mse, "frozen": age_ms > 4, "uplink_bytes": 500}, 0.1
         )
-    row, (ages_ms, mses) = Tally(parts).columns(), np.transpose(frames)
+    row, (ages_ms, mses) = RunningStats(parts).columns(), np.transpose(frames)
     assert [row[f"age_{name}_ms"] for name in ("min", "median", "p95", "max")] == pytest.approx(
         np.percentile(ages_ms, [0, 50, 95, 100])
     )

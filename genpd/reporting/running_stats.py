@@ -31,14 +31,14 @@ def is_summed(name: str) -> bool:
     return name.endswith("_bytes") or name == "phantoms"
 
 
-class Tally:
+class RunningStats:
     """The totals of some frames and events. Ages and recovery times take few values, so they are counted.
 
     Args:
-        parts: Tallies to start from.
+        parts: Totals to start from.
     """
 
-    def __init__(self, parts: Iterable["Tally"] = ()) -> None:
+    def __init__(self, parts: Iterable["RunningStats"] = ()) -> None:
         self._sums = Counter[str]()
         self._counts = Counter[str]()
         self._totals: Any = Counter()
