@@ -36,7 +36,9 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(path.read_text())) if parts != ("__init__",) else ():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".") for alias in node.names]
-                upward += [(path, name) for name in names if name[0] == "genpd" and DEPTH[name[1]] < DEPTH[parts[0]]]
+                upward += [
+                    (path, name) for name in names if name[:-1][:1] == ["genpd"] and DEPTH[name[1]] < DEPTH[parts[0]]
+                ]
     assert upward == []
 
 
