@@ -14,7 +14,7 @@ from genpd.core.errors import InputError
 from genpd.core.files import read_versioned_json, write_json
 from genpd.core.signals import COMMANDS
 from genpd.predictors.egomotion.camera import DEFAULT_FOCAL, Camera, Grid
-from genpd.predictors.egomotion.channels import CHANNELS, GYRO_CHANNELS, STEERING_CHANNELS, Motion
+from genpd.predictors.egomotion.channels import CHANNELS, GYRO, GYRO_CHANNELS, STEERING_CHANNELS, Motion
 from genpd.predictors.egomotion.record import Record
 from genpd.predictors.egomotion.response import Response
 from genpd.predictors.egomotion.survey import Survey
@@ -25,6 +25,8 @@ MIN_FOCAL, MAX_FOCAL = 0.25, 2.5  # fields of view of 127 and 23 degrees; a gyro
 MIN_ADVANTAGE = 0.9  # a cruder model of steering is chosen only if it leaves under this share of the error
 ROUGH_FIT, PRECISE_FIT = 0.75, 0.92  # shares of the yaw explained
 MIN_TRUST, MIN_CONTRIBUTION, JUDGED_AFTER_S = 0.2, 0.15, 4.0
+# By motion. A signal is not blamed while there has been less than this to predict, as on a straight, smooth road.
+TELLING_SPREADS = (0.02, 0.015, 0.03, 0.5, 0.5)
 
 
 class Fit(NamedTuple):
@@ -155,11 +157,17 @@ class Calibration:
             if behind_s > JUDGED_AFTER_S and signal not in COMMANDS
         }
         for response, record in self.fits.values():
-            for index, signal in enumerate(response.channel.signals):
-                if record.age_s >= JUDGED_AFTER_S and signal in self.given and signal not in used:
-                    is_stuck = response.spreads[index] <= 1e-6 * math.sqrt(response.moments[0, index, index])
-                    reason = "it never changes" if is_stuck else "it has not been predicting the pictures"
-                    reasons.setdefault(signal, reason)
+            motion, signals = response.channel.motion, response.channel.signals
+            if record.age_s < JUDGED_AFTER_S or response.spreads[-1] < TELLING_SPREADS[motion]:
+                continue
+            for index in [motion] if signals == GYRO else range(len(signals)):
+                size = math.sqrt(response.moments[0, index, index])
+                is_untouched = motion == Motion.SPEED and not size
+                if signals[index] in self.given and signals[index] not in used and not is_untouched:
+                    is_stuck = response.spreads[index] <= 1e-6 * size
+                    reasons.setdefault(
+                        signals[index], "it never changes" if is_stuck else "it has not been predicting the pictures"
+                    )
         return reasons
 
     def save(self, path: str | PathLike[str]) -> None:

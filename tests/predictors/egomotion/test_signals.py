@@ -262,3 +262,9 @@ def test_a_road_user_stays_whole_through_a_swerve(calibrated, model, pixels_per_
     history = History(context, signals=signals, calibration=calibrated[1])
     image = predictor(model).forecast(history).at(context[-1].time_s + 0.53).pixels.astype(int)
     assert (image[..., ::2].min(axis=-1) - image[..., 1] > 120).sum() > 0.75 * 300
+
+
+def test_a_straight_road_blames_no_signal():
+    frames, columns = recording(6, 7.0, straight)
+    timed = [Frame(frame, index / FPS) for index, frame in enumerate(frames)]
+    assert calibrate(predictor(), timed, only(columns, *list(columns)[1:]), FPS).ignored == {}
