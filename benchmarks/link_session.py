@@ -1,5 +1,6 @@
 """A camera in one process and a screen in another, joined by the tests' relay on 127.0.0.1. It needs Linux."""
 
+import gc
 import multiprocessing
 import tempfile
 import time
@@ -139,6 +140,7 @@ class Session:
     def _watch(self, pipe: Connection, folder: Path) -> None:
         (system, variant), frames = self.system.split(":", 1), np.load(folder / "frames.npy")
         with closing(_ends(system)[1](folder, variant)) as screen:
+            gc.freeze()  # as `genpd receive` does
             pipe.send((screen.address, screen.offer))
             answer, zero_s, camera_pid = pipe.recv()
             screen.accept(answer, zero_s - WARM_UP_S)

@@ -1,6 +1,7 @@
 """What `send` and `receive` share: their flags, and running until they are stopped."""
 
 import argparse
+import gc
 import logging
 import signal
 import threading
@@ -52,3 +53,13 @@ def until_stopped(key: Path) -> Iterator[None]:
         if key.is_file() and not is_private(key):
             logger.warning("Other users can read %s. Keep it secret with `chmod 600`.", key)
         yield
+
+
+@contextmanager
+def short_collections() -> Iterator[None]:
+    """Hide what is loaded from the garbage collector, which takes 120 ms to walk torch and stops every thread."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

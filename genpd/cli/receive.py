@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from ipaddress import ip_address
 
 from genpd.cli.arguments import add_device, add_model, whole_number
-from genpd.cli.link_arguments import add_link_arguments, address, path, until_stopped
+from genpd.cli.link_arguments import add_link_arguments, address, path, short_collections, until_stopped
 from genpd.cli.live import add_page_arguments
 from genpd.teleop.address import DEFAULT_LISTEN, format_address
 
@@ -58,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         operator = stack.enter_context(
             Operator(predictor, arguments.key, arguments.listen, max_age_ms=max_age_ms, calibrations=calibrations)
         )
+        stack.enter_context(short_collections())
         if folder:
             stack.enter_context(folder.keeping(operator))
         if arguments.record:

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from genpd.cli.arguments import add_device, resolution
-from genpd.cli.link_arguments import add_link_arguments, address, until_stopped
+from genpd.cli.link_arguments import add_link_arguments, address, short_collections, until_stopped
 from genpd.cli.live import SCENE_SECONDS, add_latency_argument, latency_s
 from genpd.core.errors import InputError
 from genpd.teleop.address import format_address
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         sender = Sender(feeds, arguments.signals)
         trigger = instantiate(TriggerSettings, arguments.options.get("trigger", {}), "--trigger")
         detectors = [_detector(arguments) for _ in feeds]
-        with Vehicle(arguments.to, arguments.key, detector=detectors, trigger=trigger) as vehicle:
+        with short_collections(), Vehicle(arguments.to, arguments.key, detector=detectors, trigger=trigger) as vehicle:
             names = ", ".join(feed.name for feed in feeds)
             print(f"Sending {names} to {format_address(arguments.to)} (Ctrl+C stops)", flush=True)
             sender.run(vehicle)
