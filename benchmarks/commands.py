@@ -1,6 +1,6 @@
-"""How `predict`, `report`, the start of training and `Predictor.predict` grow with their input.
+"""How `predict`, `report`, training and `Predictor.predict` grow with their input.
 
-    python -m benchmarks.commands FOLDER [--only predict report train python]
+    python -m benchmarks.commands FOLDER [--only predict report train steps python]
 
 FOLDER gets the same generated inputs as in benchmarks.pipeline, and run folders. The model is `persistence`
 wherever one runs, so the figures are those of all that surrounds a model.
@@ -94,6 +94,19 @@ def time_train(folder: Path) -> None:
         report(f"start training on {names:,} Cityscapes names", start_training, make_cityscapes(folder, names))
 
 
+def train(steps: int) -> None:
+    """Train a small MCVD on two clips, with weight averaging and one validation at each end."""
+    few = "--data.scenes 2 --data.scene_seconds 2 --train.max_clips 2 --train.validation_clips 1".split()
+    with tempfile.TemporaryDirectory() as out:
+        run_command("train", "--model", "mcvd_small", *few, "--steps", steps, "--out", out)
+
+
+def time_steps(folder: Path) -> None:
+    """Time a training step, as the difference between two runs."""
+    short_s, long_s = (report(f"train {steps} steps", train, steps) for steps in (10, 210))
+    print(f"a step: {5 * (long_s - short_s):.1f} ms")
+
+
 def predict_tensors(batch: int, horizon: int) -> None:
     """Load the predictor and call it once. Every clip is a view of one, so that the input adds no memory."""
     context = torch.rand(1, 9, 3, SIZE.height, SIZE.width).expand(batch, -1, -1, -1, -1)
@@ -108,7 +121,8 @@ def time_python(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"predict": time_predict, "report": time_report, "train": time_train, "python": time_python}
+    parts = {"predict": time_predict, "report": time_report, "train": time_train, "steps": time_steps}
+    parts["python"] = time_python
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -1,5 +1,6 @@
 """A moving average of the trained weights."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,9 @@ class TrainedWeightAveraging(WeightAveraging):
         self._average_model, self._trained = None, LightningModule()  # drop those of an earlier `fit`
         if stage == "fit" and pl_module.recipe.ema_decay:
             pl_module.configure_model()
-            self._trained = _holding(pl_module.trained_state()).to(pl_module.device)
+            state = pl_module.trained_state()
+            self._numbers = {name: str(index) for index, name in enumerate(state)}
+            self._trained = _holding(state.values()).to(pl_module.device)
             super().setup(trainer, self._trained, stage)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any, **kwargs: Any) -> None:
@@ -45,29 +48,26 @@ class TrainedWeightAveraging(WeightAveraging):
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if self._average_model:
             super().on_save_checkpoint(trainer, self._trained, checkpoint)
+            checkpoint["state_dict"] = {name: checkpoint["state_dict"][index] for name, index in self._numbers.items()}
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         if self._average_model:
-            names = self._trained.state_dict()
-            states = {key: {name: checkpoint[key][name] for name in names} for key in STATES if key in checkpoint}
+            states = {
+                key: {index: checkpoint[key][name] for name, index in self._numbers.items()}
+                for key in checkpoint.keys() & STATES
+            }
             super().on_load_checkpoint(trainer, self._trained, checkpoint | states)
 
 
-def _holding(state: dict[str, Tensor]) -> LightningModule:
-    """Return a module that has these very tensors, under the same names, and nothing else."""
-    root = LightningModule()
-    for name, value in state.items():
-        *path, leaf = name.split(".")
-        owner: nn.Module = root
-        for part in path:
-            if part not in dict(owner.named_children()):
-                owner.add_module(part, nn.Module())
-            owner = owner.get_submodule(part)
+def _holding(tensors: Iterable[Tensor]) -> LightningModule:
+    """Return a module that has these very tensors, by number, and nothing else."""
+    holder = LightningModule()
+    for index, value in enumerate(tensors):
         if isinstance(value, nn.Parameter):
-            owner.register_parameter(leaf, value)
+            holder.register_parameter(str(index), value)
         else:
-            owner.register_buffer(leaf, value)
-    return root
+            holder.register_buffer(str(index), value)
+    return holder
 
 
 def _move_average(decay: float, averages: list[Tensor], weights: list[Tensor], updates: Tensor) -> None:

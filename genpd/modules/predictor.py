@@ -237,7 +237,8 @@ class PredictorModule(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         # Seeding by position makes a resumed run equal to an unbroken one.
         position = (training_seed(self.seed), self.trainer.fit_loop.total_batch_idx, self.global_rank)
-        torch.manual_seed(hash(position) % 2**63)
+        seeding = torch.default_generator if self.device.type == "cpu" else torch  # all devices take a millisecond
+        seeding.manual_seed(hash(position) % 2**63)
         examples = batch[EXAMPLE] if EXAMPLE in batch else self._encode(batch)
         loss = self.trainable.loss(examples)
         if not loss.isfinite():
