@@ -195,7 +195,7 @@ class DriveDataModule(LightningDataModule):
         )
         order = TrainingOrder(len(dataset), self.batch_size, self.epoch_batches, seed, trainer)
         if isinstance(dataset, StackedExamples):
-            return DataLoader(dataset, self.batch_size, sampler=order, collate_fn=dict)
+            return DataLoader(dataset, batch_size=self.batch_size, sampler=order, collate_fn=dict)
         return self._loader(dataset, order)
 
     def val_dataloader(self) -> DataLoader[Any]:
@@ -231,7 +231,7 @@ class DriveDataModule(LightningDataModule):
     def _loader(self, dataset: Dataset[Any], sampler: TrainingOrder | None = None) -> DataLoader[Any]:
         return ForkSafeLoader(
             dataset,
-            self.batch_size,
+            batch_size=self.batch_size,  # by name, for Lightning to build the loader again
             sampler=sampler,
             num_workers=0 if getattr(dataset, "keeps_clips", False) else self.num_workers,
             collate_fn=collate if isinstance(dataset, ClipDataset) else None,

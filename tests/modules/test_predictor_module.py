@@ -39,6 +39,13 @@ def test_the_mean_is_over_clips_whatever_the_batches(carla):
     assert found["test/mad"] == pytest.approx(expected)
 
 
+def test_predict_returns_a_tensor_for_each_batch(data):
+    served = data(batch_size=2)
+    predicted = trainer().predict(PredictorModule("persistence"), served)
+    for frames, batch in zip(predicted, served.test_dataloader(), strict=True):
+        assert torch.equal(frames, batch["context"][:, -1:].expand(-1, 8, -1, -1, -1))
+
+
 @pytest.mark.parametrize(
     ("callback", "keys"),
     [
