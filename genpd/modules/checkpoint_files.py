@@ -64,8 +64,7 @@ def _converted(path: Path, module: PredictorModule) -> dict[str, Any]:
         kind, _, name = key.partition("/")
         parts[kind][name if kind == "optimizer" else f"predictor.{name}"] = value.clone()
     weights = {name: value for name, value in module.named_parameters() if value.requires_grad}
-    if {name: value.shape for name, value in parts["weights"].items()} != {k: v.shape for k, v in weights.items()}:
-        raise InputError(f"{path} is of another network. Train on from the best weights: --model {path.parents[1]}")
+    latest, average = (parts[kind] and _as_loaded(parts[kind], module, path) for kind in ("weights", "average"))
 
     optimizer = module.trainable.make_optimizer(list(weights.values()), recipe).state_dict()
     optimizer["state"] = _moments(parts["optimizer"], list(weights.values()))
@@ -75,7 +74,7 @@ def _converted(path: Path, module: PredictorModule) -> dict[str, Any]:
 
     checkpoint: dict[str, Any] = {
         "pytorch-lightning_version": lightning.__version__,
-        "state_dict": module.state_dict() | (parts["average"] or parts["weights"]),
+        "state_dict": average or latest,
         "optimizer_states": [optimizer],
         "lr_schedulers": [{"last_epoch": step, "lr_lambdas": []}],
         "loops": {"fit_loop": _fit_loop(module.trainer, step)},
@@ -84,21 +83,37 @@ def _converted(path: Path, module: PredictorModule) -> dict[str, Any]:
             TrainedWeightAveraging.__name__: {"latest_update_step": step},
         },
     }
-    if parts["average"]:
-        checkpoint["current_model_state"] = module.state_dict() | parts["weights"]
+    if average:
+        checkpoint["current_model_state"] = latest
         checkpoint["averaging_state"] = {"n_averaged": torch.tensor(step)}
     module.on_save_checkpoint(checkpoint)
     return checkpoint
 
 
+def _as_loaded(saved: dict[str, Tensor], module: PredictorModule, path: Path) -> dict[str, Tensor]:
+    """Return the trained state that these weights give. A network may rename its older weights as it loads them."""
+    advice = f"{path} is of another network. Train on from the best weights: --model {path.parents[1]}"
+    try:
+        missing = module.load_state_dict(saved, strict=False).missing_keys
+    except RuntimeError as error:
+        raise InputError(advice) from error
+    if any(weight.requires_grad and name in missing for name, weight in module.named_parameters()):
+        raise InputError(advice)
+    return {name: value.detach().clone() for name, value in module.trained_state().items()}
+
+
 def _moments(saved: dict[str, Tensor], weights: list[torch.nn.Parameter]) -> dict[int, dict[str, Tensor]]:
+    """Return the optimiser's state. That of a weight whose shape has changed starts afresh."""
     moments = defaultdict[int, dict[str, Tensor]](dict)
     for key, value in saved.items():
         index, name = key.split("/")
-        weight = weights[int(index)]
-        # A fused optimiser reads a moment in its weight's memory order, which the file did not keep.
-        moments[int(index)][name] = torch.empty_like(weight).copy_(value) if value.shape == weight.shape else value
-    return dict(moments)
+        moments[int(index)][name] = value
+    # A fused optimiser reads a moment in its weight's memory order, which the file did not keep.
+    return {
+        index: {name: torch.empty_like(weight).copy_(one) if one.ndim else one for name, one in moments[index].items()}
+        for index, weight in enumerate(weights)
+        if moments[index] and all(one.shape in ((), weight.shape) for one in moments[index].values())
+    }
 
 
 def _fit_loop(trainer: lightning.Trainer, step: int) -> dict[str, Any]:
