@@ -96,7 +96,7 @@ def time_train(folder: Path) -> None:
 
 def train(steps: int) -> None:
     """Train a small MCVD on two clips, with weight averaging and one validation at each end."""
-    few = "--data.scenes 2 --data.scene_seconds 2 --train.max_clips 2 --train.validation_clips 1".split()
+    few = ["--data.scenes", "2", "--data.scene_seconds", "2", "--train.max_clips", "2", "--train.validation_clips", "1"]
     with tempfile.TemporaryDirectory() as out:
         run_command("train", "--model", "mcvd_small", *few, "--steps", steps, "--out", out)
 

@@ -135,7 +135,7 @@ def cut_windows(
         elif short:
             found = f"{sum(short)} thinned frames are in runs too short for a clip"
             cause = "frames are missing there, or the rate is unsteady"
-            skipped.append(Skipped(drive.name, f"{found}: {cause}. Re-encoding at a constant rate fills small gaps."))
+            skipped.append(Skipped(drive.name, f"{found}: {cause}. `genpd inspect` shows the gaps."))
     return windows, skipped
 
 

@@ -165,6 +165,8 @@ class Training:
 
     def _fit(self, run: RunFolder, checkpoint: Path | None) -> None:
         trainer, module, length = self.trainer, self.module, Length(self.recipe.minutes)
+        if checkpoint and checkpoint.name == FORMAT_1_FILE.name:
+            self._rescore_best(run)
         self.data.cache, folder = run.path / "resume" / "examples", ModelFolder(run, length)
         callbacks: list[Callback] = [length]
         if trainer.is_global_zero:
@@ -187,6 +189,15 @@ class Training:
         if trainer.is_global_zero:
             folder.publish(trainer, module)
             (run.path / FORMAT_1_FILE).unlink(missing_ok=True)
+
+    def _rescore_best(self, run: RunFolder) -> None:
+        """Validate a format 1 folder's weights again: another version's score cannot be compared with new ones."""
+        kept = PredictorModule(run.path, seed=self.request.seed)
+        score = self.trainer.validate(kept, datamodule=self.data, verbose=False)[0]["val/mad"]
+        if self.trainer.is_global_zero:
+            best = run.read_card()["best"] | {"mad": score}
+            run.append("step", {"step": best["step"], "val_mad": score})
+            run.update_card(best=best)
 
 
 def _earlier_run(path: Path) -> Record:

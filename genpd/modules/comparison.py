@@ -43,7 +43,7 @@ class Comparison(LightningModule):
 
     def teardown(self, stage: str) -> None:
         for module, _ in self.rows.values():
-            module.on_test_end()
+            module.teardown(stage)
         self.rows, self._held_bytes = {}, Counter()  # the Trainer outlives the pass, and must not keep its weights
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:

@@ -2,40 +2,33 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping
 from datetime import timedelta
-from os import PathLike
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule
+from lightning import Callback
 from lightning.pytorch.callbacks import Timer, WeightAveraging
 from torch import Tensor
 from torch.utils.data import default_collate
 
-from genpd.callbacks.averaging import STATES, TrainedWeightAveraging
+from genpd.callbacks.averaging import TrainedWeightAveraging
 from genpd.callbacks.meters import RolloutTimer, metered, meters_of
 from genpd.callbacks.results import ClipMeans, PredictedClip
 from genpd.core.errors import InputError, PredictionError
-from genpd.core.options import instantiate, plain_values
+from genpd.core.options import plain_values
 from genpd.core.presets import preset_names
 from genpd.datamodules.batches import Batch, ClipDataset, clips_of, dataset_of
-from genpd.datamodules.drives import DriveDataModule
 from genpd.datamodules.examples import EXAMPLE, Example
 from genpd.datamodules.loading import training_seed
 from genpd.datamodules.splits import record_of
 from genpd.datamodules.windows import Clip
 from genpd.modules.rollouts import LeadIn, diagnostics_of, errors_of, roll_out
 from genpd.modules.schedule import make_scheduler
-from genpd.predictors import Frame, Predictor
+from genpd.modules.weights import Model, PredictorWeights, own_precision
+from genpd.predictors import Frame
 from genpd.predictors.recipe import Recipe
-from genpd.predictors.trainable import TrainablePredictor
-from genpd.predictors.trained import CHECKPOINT_FORMAT, CHECKPOINT_KEY, CheckpointWeights
-from genpd.registry import ModelSpec, find_model
 
-Model = str | PathLike[str] | Predictor | ModelSpec
 #: Settings of a recipe that `train.py` hands to the Trainer or the DataModule, and what those call them.
 SET_ELSEWHERE = {
     "batch_size": "the DataModule's batch_size",
@@ -48,7 +41,7 @@ SET_ELSEWHERE = {
 }
 
 
-class PredictorModule(LightningModule):
+class PredictorModule(PredictorWeights):
     """Fits, validates, tests and predicts with any predictor.
 
     It logs `train/loss`, and for `val` and `test` the mean over clips of `mad` and of each step's `mad_1` onwards.
@@ -72,51 +65,20 @@ class PredictorModule(LightningModule):
         signals_late_ms: float | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__()
+        super().__init__(model, options, recipe, seed)
         if signals_late_ms is not None and not 0 <= signals_late_ms < math.inf:
             raise InputError(f"signals_late_ms must be 0 or more, not {signals_late_ms}.")
-        self.signals_late_ms, self.seed = signals_late_ms, seed
-        self._is_given = isinstance(model, Predictor)
-        if isinstance(model, Predictor):
-            if options:
-                raise InputError("A predictor that is already constructed takes no options. Give them to its class.")
-            self.spec, self.predictor = ModelSpec.of(model), model
-        else:
-            self.spec = (model if isinstance(model, ModelSpec) else find_model(model)).with_options(options or {})
-            self.predictor = self._build(self.spec)
+        self.signals_late_ms = signals_late_ms
         self._given = plain_values(recipe or {})
         for name in SET_ELSEWHERE.keys() & self._given.keys() if isinstance(recipe, Mapping) else ():
             warnings.warn(f"The recipe's {name} is for train.py. Here, set {SET_ELSEWHERE[name]}.", stacklevel=2)
-        preset = {name: value for name, value in self.spec.train.items() if name != "resolution"}
-        self.recipe = instantiate(Recipe, preset | self._given, "The recipe")
         card, is_preset = self.spec.card(()), isinstance(model, str) and model in preset_names("model")
         used = {name: value for name, value in plain_values(self.recipe).items() if name not in SET_ELSEWHERE}
         used = {name: value for name, value in used.items() if name != "steps" or name in self._given}
         named = {"model": model if is_preset else card["class_path"], "options": card["init_args"], "recipe": used}
         self.save_hyperparameters(named | {"signals_late_ms": signals_late_ms, "seed": seed})
-        self._deployed: list[Predictor] = []  # at most one; in a list, it is no submodule
         self._means, self._lead_in = ClipMeans(), LeadIn()
         self._seen_shapes: set[tuple] = set()
-
-    @property
-    def trained_on(self) -> frozenset[str]:
-        """The record of the footage that the weights have seen."""
-        return self.predictor.trained_on
-
-    @property
-    def trainable(self) -> TrainablePredictor:
-        if not isinstance(self.predictor, TrainablePredictor):
-            raise InputError(f"{self.spec.name} has nothing to train. Try warpnet, mcvd or a video model.")
-        return self.predictor
-
-    @property
-    def _is_in_training_form(self) -> bool:
-        return self.predictor.is_loaded and getattr(self.predictor, "recipe", None) is not None
-
-    @property
-    def _datamodule(self) -> DriveDataModule | None:
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        return data if isinstance(data, DriveDataModule) else None
 
     @property
     def labels(self) -> list[str]:
@@ -130,72 +92,8 @@ class PredictorModule(LightningModule):
 
     def forward(self, context: Tensor, horizon: int = 8, fps: float = 15) -> Tensor:
         """Return the frames (B, horizon, 3, H, W) that follow `context`, as `Predictor.predict` does."""
-        with _own_precision(self.device):
+        with own_precision(self.device):
             return self.predictor.load(self.device).predict(context, horizon, fps, self.seed)
-
-    # Loading
-
-    def prepare_training(self) -> None:
-        """Make the predictor load in the form that the recipe trains, such as with a LoRA. `fit` does this."""
-        if self.trainable.recipe:
-            return
-        if self.predictor.is_loaded and (self.trainable.trained or not self._is_given):
-            self.predictor = self._build(self.spec)  # its weights have been merged, cast or rewritten for sampling
-        predictor = self.trainable
-        predictor.recipe, predictor.is_loaded = self.recipe, False
-        if self.recipe.from_scratch and not predictor.trained:
-            predictor.trained_on = frozenset()
-
-    def configure_model(self) -> None:
-        if self._trainer is None:
-            return
-        if self.trainer.precision not in ("32-true", "16-mixed", "bf16-mixed"):
-            raise InputError(f"precision={self.trainer.precision!r} would cast the frames too. Leave it at 32-true.")
-        if self.trainer.state.fn == "fit":
-            if data := self._datamodule:
-                self.recipe = replace(self.recipe, context=data.settings.context, horizon=data.settings.horizon)
-            self._load_for_training(self.trainer.strategy.root_device)
-
-    def _load_for_training(self, device: torch.device) -> None:
-        self.prepare_training()
-        self._load(self.predictor, device)
-        _move(self.predictor, device)
-
-    def _load(self, predictor: Predictor, device: torch.device) -> Predictor:
-        if not predictor.is_loaded:
-            with _own_precision(device), _seeded(training_seed(self.seed)):
-                predictor.load(device)
-        return predictor
-
-    def _build(self, spec: ModelSpec) -> Predictor:
-        with _seeded(training_seed(self.seed)):
-            return spec.build()
-
-    def loaded(self) -> Predictor:
-        """Return the predictor that makes rollouts now."""
-        return self._deployed[0] if self._deployed else self._load(self.predictor, self.trainer.strategy.root_device)
-
-    def on_test_start(self) -> None:
-        """Test trained weights as `--model` would load them: merged, and in their own types. Times need that too."""
-        self._means = ClipMeans()
-        if getattr(self.predictor, "recipe", None) and not self._is_given:
-            self.loaded()
-            checkpoint = {"state_dict": self.trained_state(), CHECKPOINT_KEY: self._checkpoint_entry()}
-            deployed = self._build(replace(self.spec, trained_checkpoint=CheckpointWeights(checkpoint)))
-            _move(self.predictor, torch.device("cpu"))
-            self._deployed = [self._load(deployed, self.trainer.strategy.root_device)]
-            self._seen_shapes.clear()
-
-    def on_test_end(self) -> None:
-        self._lead_in.close()
-        if self._deployed:
-            self._deployed = []
-            _move(self.predictor, self.trainer.strategy.root_device)
-
-    def setup(self, stage: str) -> None:
-        self._deployed = []  # one is left if an exception ended a test
-
-    on_predict_start, on_predict_end = on_test_start, on_test_end
 
     # Training
 
@@ -257,14 +155,17 @@ class PredictorModule(LightningModule):
         clips = [
             clip.mirrored() if self.recipe.flip and torch.rand(()) < 0.5 else clip for clip in self._clips(batch, 0)
         ]
-        with _own_precision(self.device):
+        with own_precision(self.device):
             examples = [self.trainable.encode(*clip.tensors(self.encoding_device), clip.fps) for clip in clips]
             return {name: value.to(self.predictor.device) for name, value in default_collate(examples).items()}
 
     # Scoring
 
-    def on_validation_start(self) -> None:
+    def on_validation_epoch_start(self) -> None:
         self._means = ClipMeans()
+
+    def on_test_epoch_start(self) -> None:
+        self._means, self._seen_shapes = ClipMeans(), set()
 
     def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
         predictions = [self.score(clip, label) for clip in self._clips(batch, batch_idx) for label in self.labels]
@@ -281,9 +182,12 @@ class PredictorModule(LightningModule):
 
     test_step, on_test_epoch_end = validation_step, on_validation_epoch_end
 
+    def teardown(self, stage: str) -> None:
+        self._lead_in.close()
+
     def predict_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         """Return the predicted frames, (B, K, 3, H, W) in [0, 1], from pictures alone."""
-        with _own_precision(self.device):
+        with own_precision(self.device):
             rollouts = [roll_out(self.loaded(), clip, self.seed)[1] for clip in self._clips(batch, batch_idx)]
         return torch.stack([torch.stack([Frame(image, 0).tensor for image in frames]) for frames in rollouts])
 
@@ -291,7 +195,7 @@ class PredictorModule(LightningModule):
         """Roll a clip out under the Trainer's meters, for one of `labels`."""
         predictor, trainer = self.loaded(), self.trainer
         late_s = self.signals_late_ms / 1000 if label and self.signals_late_ms is not None else None
-        with _own_precision(predictor.device):
+        with own_precision(predictor.device):
             calibration = None
             if late_s is not None and (dataset := self._dataset_with(clip)):
                 calibration = self._lead_in.calibrate(predictor, clip, late_s, dataset.reader.stretch)
@@ -317,99 +221,3 @@ class PredictorModule(LightningModule):
         loaders = self.trainer.test_dataloaders if self.trainer.testing else self.trainer.val_dataloaders
         datasets = map(dataset_of, loaders if isinstance(loaders, list | tuple) else [loaders])
         return next((one for one in datasets if one and one.with_window(clip).window), None)
-
-    # Checkpoints
-
-    def trained_state(self) -> dict[str, Tensor]:
-        """Return the part of `state_dict` that training changes. These are no copies."""
-        prefix = self._network_prefix()
-        return {prefix + name: value for name, value in self.trainable.trained_state().items()}
-
-    @property
-    def trained_spec(self) -> ModelSpec:
-        """The model that the trained weights belong to. Further training keeps their form: in full, or this LoRA."""
-        return replace(self.spec, train={**self.spec.train, "from_scratch": False, "lora_rank": self.recipe.lora_rank})
-
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        state: Any = super().state_dict(*args, **kwargs)
-        if self._is_in_training_form and hasattr(state, "_metadata"):
-            state._metadata[CHECKPOINT_KEY] = {"trained_on": sorted(self.trained_on)}
-        return state
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """Load another module's state. This is all that a notebook's process gets back from those that trained."""
-        if training := getattr(state_dict, "_metadata", {}).get(CHECKPOINT_KEY):
-            self._load_for_training(self.device)
-            self.predictor.trained_on |= frozenset(training["trained_on"])
-        return super().load_state_dict(state_dict, *args, **kwargs)
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if not isinstance(self.predictor, TrainablePredictor):
-            return
-        if not self._is_in_training_form:
-            self._load_for_training(self.device)
-            checkpoint["state_dict"] = self.state_dict()
-        names = self.trained_state()
-        checkpoint |= {key: {name: checkpoint[key][name] for name in names} for key in STATES if key in checkpoint}
-        checkpoint[CHECKPOINT_KEY] = self._checkpoint_entry()
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved_on = next((value.device for value in checkpoint["state_dict"].values()), self.device)
-        device = self.trainer.strategy.root_device if self._trainer else saved_on
-        if not isinstance(self.predictor, TrainablePredictor):
-            self._load(self.predictor, device)
-            return
-        weights = CheckpointWeights(checkpoint)
-        if not self._is_in_training_form:  # then what it started from need not exist
-            self.recipe = replace(self.recipe, lora_rank=weights.card["train"]["lora_rank"])
-            self.spec = replace(self.spec, trained_checkpoint=weights)
-            self.predictor.trained_checkpoint = weights
-            self._load_for_training(device)
-        shapes = [
-            {name: value.shape for name, value in state.items()}
-            for state in (self.trained_state(), checkpoint["state_dict"])
-        ]
-        if differing := dict(shapes[0].items() ^ shapes[1].items()):
-            raise InputError(
-                f"This checkpoint is of another model or LoRA than {self.spec.name}: they differ at {min(differing)}. "
-                "Use the model and the recipe that it was trained with, or load_from_checkpoint."
-            )
-        self.predictor.trained_on |= frozenset(weights.card["trained_on"])
-        checkpoint |= {key: self.state_dict() | checkpoint[key] for key in STATES if key in checkpoint}
-
-    def _checkpoint_entry(self) -> dict[str, Any]:
-        predictor, adapter = self.trainable, None
-        if self.recipe.lora_rank:
-            from genpd.predictors.lora import adapter_metadata
-
-            prefix = predictor.adapter_prefix
-            adapter = {"prefix": prefix, "metadata": adapter_metadata(predictor.network, prefix)}
-        weights = {"network": self._network_prefix(), "adapter": adapter, "base": predictor.adapter_base()}
-        return {"format_version": CHECKPOINT_FORMAT, "model": self.trained_spec.card(self.trained_on), **weights}
-
-    def _network_prefix(self) -> str:
-        network = self.trainable.network
-        return next(f"{name}." for name, module in self.named_modules() if module is network)
-
-
-@contextmanager
-def _own_precision(device: torch.device) -> Iterator[None]:
-    """Undo a Trainer's autocast, as each predictor owns its types, and its inference mode, which taints caches."""
-    with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
-        yield
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed torch for a block, and leave the CPU's generator as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield
-
-
-def _move(predictor: Predictor, device: torch.device) -> None:
-    """Move a predictor that is being trained. A video model ignores `to` once it is loaded."""
-    predictor.is_loaded = False
-    with torch.inference_mode(False):
-        predictor.to(device)
-    predictor.is_loaded = True
