@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from genpd.agents.detected_frame import DetectedFrame
 from genpd.agents.detection import Detection, Detector
 from genpd.agents.messages import MAX_LIFETIME_S, decode_message, encode_message
 from genpd.agents.novelty import Novelty
 from genpd.agents.settings import DEFAULT_TRIGGER, PAPER_TRIGGER, TriggerSettings
-from genpd.agents.sighting import Sighting
 from genpd.core.errors import InputError
 from genpd.core.objects import AnnouncedObject
 
@@ -54,7 +54,7 @@ class Trigger:
         """Start another stream."""
         self._novelty = Novelty(self.settings)
         self._followed: dict[int, _Followed] = {}
-        self._last: Sighting | None = None
+        self._last: DetectedFrame | None = None
         self._delivered_s = -math.inf
         self._allowance_bytes = float(self.settings.budget_bytes_per_s)
         if self.detector:
@@ -81,7 +81,7 @@ class Trigger:
             if self.detector is None:
                 raise InputError("This trigger has no detector. Give it one from load_detector, or pass detections.")
             detections = self.detector.track(image)
-        now = Sighting(image, captured_at, detections)
+        now = DetectedFrame(image, captured_at, detections)
         earlier = self._advance(now)
         for detection in self._novelty.update(list(now.objects.values()), now.size):
             self._followed[detection.id] = _Followed(now.time_s, now.time_s)
@@ -97,7 +97,7 @@ class Trigger:
                 followed.sent = decode_message(messages[-1])
         return messages
 
-    def _advance(self, now: Sighting) -> Sighting | None:
+    def _advance(self, now: DetectedFrame) -> DetectedFrame | None:
         """Refill the budget, and forget objects that are done with. Returns the last frame, if it leads to this one."""
         earlier, self._last = self._last, now
         if earlier:
@@ -115,7 +115,7 @@ class Trigger:
                 del self._followed[track]
         return earlier if earlier and now.follows(earlier) else None
 
-    def _urgency(self, track: int, now: Sighting) -> float:
+    def _urgency(self, track: int, now: DetectedFrame) -> float:
         """Return how much an object needs a message, or 0 if it needs none."""
         followed = self._followed[track]
         sent = followed.sent
@@ -129,7 +129,7 @@ class Trigger:
         need = max(misfit, (now.time_s - sent.time_s) / (RENEW_SHARE * self.settings.lifetime_s))
         return need / max(min(now.time_s - followed.since_s, self.settings.follow_s), LOST_S) if need > 1 else 0.0
 
-    def _announcement(self, track: int, now: Sighting, earlier: Sighting | None) -> AnnouncedObject:
+    def _announcement(self, track: int, now: DetectedFrame, earlier: DetectedFrame | None) -> AnnouncedObject:
         followed = self._followed[track]
         if followed.sent is None or (track in now.objects and self._is_refreshed(followed, now)):
             is_link_slow = self.settings.follow_s < now.time_s - self._delivered_s < math.inf
@@ -138,17 +138,17 @@ class Trigger:
         nothing = np.zeros((1, 1, 3), np.uint8)
         return replace(followed.sent, time_s=now.time_s, mask=nothing[..., 0], crop=nothing, lifetime_s=0.0)
 
-    def _merged_mask(self, now: Sighting) -> list[bytes]:
+    def _merged_mask(self, now: DetectedFrame) -> list[bytes]:
         tracks = [track for track in self._followed if track in now.objects]
         if not (tracks and self._can_send(0)):
             return []
         self._followed.clear()
         return [self._send(now.outline(tracks, self.settings.lifetime_s))]
 
-    def _is_young(self, followed: _Followed, now: Sighting) -> bool:
+    def _is_young(self, followed: _Followed, now: DetectedFrame) -> bool:
         return now.time_s - followed.since_s <= self.settings.follow_s
 
-    def _is_refreshed(self, followed: _Followed, now: Sighting) -> bool:
+    def _is_refreshed(self, followed: _Followed, now: DetectedFrame) -> bool:
         """Whether messages must carry the object: it is young, or no real frame has come for as long."""
         return self._is_young(followed, now) or now.time_s - self._delivered_s > self.settings.follow_s
 
@@ -161,5 +161,5 @@ class Trigger:
         return message
 
 
-def _is_drawn(sent: AnnouncedObject | None, now: Sighting) -> bool:
+def _is_drawn(sent: AnnouncedObject | None, now: DetectedFrame) -> bool:
     return sent is not None and now.time_s - sent.time_s < sent.lifetime_s

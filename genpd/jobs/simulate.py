@@ -85,13 +85,14 @@ class Simulation:
             raise InputError(f"--data.{min(unused)} is for evaluate. Use --clip-seconds or --max-age-ms.")
         self.request = request
         is_blind = detector == TRUE_MASKS and set(request.sources) != {SYNTHETIC}
+        arguments |= {argument: request.section(prefix) for prefix, argument in SECTIONS.items()}
         self.module = AgentPipelineModule(
             request.find_models(["data", *SECTIONS]),
             strategies=_without_agents(strategies) if is_blind else strategies or DEFAULT_STRATEGIES,
             detector=None if detector == TRUE_MASKS else detector,
             max_age_ms=max_age_ms or MAX_AGE_MS,
             seed=request.seed,
-            **arguments | {argument: request.section(prefix) for prefix, argument in SECTIONS.items()},
+            **arguments,
         )
         self.trainer = make_trainer(
             request.devices, request.device, callbacks=[Progress(), PeakMemory(), RolloutTimer()]

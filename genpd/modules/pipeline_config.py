@@ -104,7 +104,7 @@ class PipelineConfig:
             signals=given["send_signals"],
             max_age_ms=given["max_age_ms"],
             offsets=given["offsets"],
-            metrics=describe_metrics(listed(given["metrics"])),
+            metrics=describe_metrics(name for name in listed(given["metrics"]) if isinstance(name, str)),
             metric_weights=_over(MetricSettings(), given["metric_options"], "metrics"),
             seed=given["seed"],
         )

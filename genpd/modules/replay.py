@@ -20,7 +20,7 @@ from genpd.metrics.judges import DetectorJudge, Judge, MaskJudge
 from genpd.modules.pipeline_config import PipelineConfig
 from genpd.predictors import History, Predictor
 from genpd.simulation.compute import FREE, PAPER_DETECT_MS, Compute
-from genpd.simulation.episode import Detected, Observation, Screen, System, run_episode
+from genpd.simulation.episode import DetectorOutput, Observation, Screen, System, run_episode
 from genpd.simulation.rationing import control_for
 from genpd.simulation.strategies import Strategy
 
@@ -127,18 +127,18 @@ class Replay:
         world = _Recording(fps, has_signals, has_trigger=bool(strategy.agents))
         return world, run_episode(world, network, clock, system)
 
-    def _detect(self, frame: EpisodeFrame) -> tuple[Detected | None, Judge | None]:
+    def _detect(self, frame: EpisodeFrame) -> tuple[DetectorOutput | None, Judge | None]:
         """True masks are charged the paper's detection time."""
         detected, judge = None, MaskJudge(frame.view, frame.render_without) if frame.view else None
         if detector := self._networks.detector:
             started_s = time.perf_counter()
             detections = detector.track(frame.source)
-            detected = Detected(frame.source, detections, time.perf_counter() - started_s)
+            detected = DetectorOutput(frame.source, detections, time.perf_counter() - started_s)
             sizes = (Frame(image, 0).size for image in (frame.source, frame.image))
             return detected, judge or DetectorJudge(detector, detections, *sizes)
         if frame.view and self._config.triggers:
             detections = detections_from_masks(frame.view.instances, frame.view.classes)
-            detected = Detected(frame.source, detections, PAPER_DETECT_MS / 1000)
+            detected = DetectorOutput(frame.source, detections, PAPER_DETECT_MS / 1000)
         return detected, judge
 
 
@@ -146,7 +146,7 @@ class _Recording:
     """A world that goes on as it was recorded, whatever the operator sees. Each frame is put in before it is due."""
 
     frame: EpisodeFrame
-    detected: Detected | None
+    detected: DetectorOutput | None
 
     def __init__(self, fps: float, has_signals: bool, has_trigger: bool) -> None:
         self.fps, self._has_signals, self._has_trigger = fps, has_signals, has_trigger

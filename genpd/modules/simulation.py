@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from lightning import LightningModule
+from torchmetrics import Metric
 
 from genpd.callbacks.meters import metered
 from genpd.callbacks.results import Figures, PredictedClip, gathered, key_of, log_combined
@@ -75,7 +76,7 @@ class AgentPipelineModule(LightningModule):
         send_signals: Give the drives' signals to models that use them. Measurements then cross the link.
         offsets: How many places in each trace a clip is run at.
         max_age_ms: Past this age a prediction stops.
-        metrics: What `--metrics` takes. MAD and MSE are always taken.
+        metrics: What `--metrics` takes, or torchmetrics objects. MAD and MSE are always taken.
         seed: Decides the offsets, the losses and a generative predictor's sampling.
         link: As `--link.*`, such as `{"delay_ms": 40, "loss": 0.01}`.
         trigger: As `--trigger.*`.
@@ -102,7 +103,7 @@ class AgentPipelineModule(LightningModule):
         send_signals: bool = False,
         offsets: int = 2,
         max_age_ms: float = MAX_AGE_MS,
-        metrics: str | Sequence[str] = (),
+        metrics: str | Metric | Sequence[str | Metric] = (),
         seed: int = 0,
         link: Options | None = None,
         trigger: Options | None = None,

@@ -34,7 +34,7 @@ MAX_DRAW_S = 1.0  # a slower drawing starts no earlier, so that few pictures are
 
 
 @dataclass(frozen=True)
-class Detected:
+class DetectorOutput:
     """What a detector found in `image`, which may be larger than the frame that is sent, and how long it took."""
 
     image: np.ndarray
@@ -54,7 +54,7 @@ class Observation:
 
     image: np.ndarray
     signals: Signals = field(default_factory=Signals)
-    detected: Detected | None = None
+    detected: DetectorOutput | None = None
 
 
 class World(Protocol):

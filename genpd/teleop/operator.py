@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 REPORT_S = 0.02  # inside a frame, progress is reported no more often
 RATE_WINDOW_S, RATE_BUCKET_S = 1.0, 0.05
+TRUSTED_ERROR_S, TRUSTED_EXCHANGES = 0.05, 5  # a first exchange that was held up would make frames seem fresher
 MAX_AHEAD_S = 2.0  # past the clocks' error, nothing honest is dated further ahead
 
 
@@ -211,6 +212,7 @@ class Operator:
         self._clock = None if connected and connected.has_same_clock else ClockSync()
         self._streams: dict[int, IncomingStream] = {}
         self._heartbeat = math.nan, 0.0
+        self._echo_s, self._exchanges = -math.inf, 0
         self._reported_s, self._report_due_s = -math.inf, math.inf
 
     def _count(self, size_bytes: int, now_s: float) -> None:
@@ -220,14 +222,15 @@ class Operator:
         self._heard_s = now_s
 
     def _clock_error_s(self, now_s: float) -> float:
-        return self._clock.error_s(now_s) if self._clock else 0.0
+        error_s = self._clock.error_s(now_s) if self._clock else 0.0
+        return error_s if error_s <= TRUSTED_ERROR_S or self._exchanges >= TRUSTED_EXCHANGES else math.inf
 
     def _local_s(self, vehicle_s: float, now_s: float) -> float | None:
         """Return one of the vehicle's times on this end's clock; None until the offset is known."""
-        if self._clock and not self._clock.known:
+        if math.isinf(error_s := self._clock_error_s(now_s)):
             return None
         local_s = self._clock.to_local(vehicle_s) if self._clock else vehicle_s
-        if local_s > now_s + self._clock_error_s(now_s) + MAX_AHEAD_S:
+        if local_s > now_s + error_s + MAX_AHEAD_S:
             raise MalformedError(f"something dated {local_s - now_s:.1f} s ahead")
         return local_s
 
@@ -237,6 +240,8 @@ class Operator:
             self._heartbeat, self._report_due_s = (message.sent_s, now_s), now_s
             if self._clock and not math.isnan(message.echo_s):
                 self._clock.add(message.echo_s, message.sent_s - message.held_s, message.sent_s, now_s)
+                self._exchanges += message.echo_s > self._echo_s
+                self._echo_s = max(self._echo_s, message.echo_s)
         elif isinstance(message, Announcement):
             announced = decode_message(message.message)
             time_s, display = self._local_s(announced.time_s, now_s), self.displays.get(message.camera)

@@ -32,7 +32,7 @@ from genpd.teleop.ends import (
     log_connection,
     on_threads,
 )
-from genpd.teleop.video_sender import Capture, VideoSender
+from genpd.teleop.video_sender import PushedFrame, VideoSender
 from genpd.teleop.watcher import Watcher
 
 logger = logging.getLogger(__name__)
@@ -217,12 +217,12 @@ class Vehicle:
                 break
         return min(readings)[1]
 
-    def _capture(self, frame: np.ndarray, captured_at: float, is_delay_known: bool) -> Capture:
+    def _capture(self, frame: np.ndarray, captured_at: float, is_delay_known: bool) -> PushedFrame:
         time_s, now_s = checked_time(captured_at) + self._clock_offset_s(), self._transport.now_s()
         if not now_s - messages.MAX_TIME_S / 2 < time_s <= now_s + CLOCK_TOLERANCE_S:
             self._warn_of_date("A frame", time_s - now_s, "gets an age that is only a lower bound")
             time_s, is_delay_known = now_s, False
-        return Capture(np.array(checked_image(frame), order="C"), time_s, is_delay_known)
+        return PushedFrame(np.array(checked_image(frame), order="C"), time_s, is_delay_known)
 
     def _warn_of_date(self, what: str, ahead_s: float, consequence: str) -> None:
         if what not in self._misdated:

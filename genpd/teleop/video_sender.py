@@ -21,7 +21,7 @@ ACTIVE_S = 1.0  # a camera that has been silent for this long has no share of th
 FPS_TOLERANCE = 0.05  # a smaller change of rate is not worth a keyframe
 
 
-class Capture(NamedTuple):
+class PushedFrame(NamedTuple):
     """A pushed frame, dated on the transport's clock."""
 
     image: np.ndarray
@@ -56,7 +56,7 @@ class _Camera:
     number: int
     encoder: Worker
     stream: _Stream | None = None
-    newest: Capture | None = None  # not yet encoded
+    newest: PushedFrame | None = None  # not yet encoded
     pixels: int = 0
     pushes: int = 0
     reserved_bytes: float = 0.0  # for the frame that is being encoded
@@ -96,7 +96,7 @@ class VideoSender:
     def workers(self) -> list[Worker]:
         return [camera.encoder for camera in self._cameras.values()]
 
-    def push(self, number: int, capture: Capture) -> None:
+    def push(self, number: int, capture: PushedFrame) -> None:
         if number not in self._cameras:
             self._cameras[number] = _Camera(number, Worker(self._executors("encode"), self._lock))
         camera = self._cameras[number]
@@ -148,7 +148,7 @@ class VideoSender:
         if not stream.unwritten:
             self.written_s[camera.number] = stream.in_flight[-1][1]
 
-    def _start_encoding(self, camera: _Camera, capture: Capture, fps: float, now_s: float) -> None:
+    def _start_encoding(self, camera: _Camera, capture: PushedFrame, fps: float, now_s: float) -> None:
         if not (camera.stream and camera.stream.suits(capture.size, fps)):
             self._give_up(camera)
             camera.stream = _Stream(self._transport.open_stream(), capture.size, fps)
@@ -158,7 +158,7 @@ class VideoSender:
         job = partial(self._encode, camera, camera.stream, capture)
         camera.encoder.start(job, partial(self._encoding_failed, camera, camera.stream))
 
-    def _encode(self, camera: _Camera, stream: _Stream, capture: Capture) -> Callable[[], None]:
+    def _encode(self, camera: _Camera, stream: _Stream, capture: PushedFrame) -> Callable[[], None]:
         """The encoder's job, which runs without the lock."""
         stream.encode = stream.encode or self._codec.encoder(stream.size, stream.fps)
         payload = stream.encode(capture.image, camera.reserved_bytes)

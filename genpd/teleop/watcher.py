@@ -6,7 +6,7 @@ from functools import partial
 from genpd.agents.detection import Detection
 from genpd.agents.trigger import Trigger
 from genpd.teleop.ends import Worker
-from genpd.teleop.video_sender import Capture
+from genpd.teleop.video_sender import PushedFrame
 
 
 class Watcher:
@@ -35,9 +35,9 @@ class Watcher:
         self.message_bytes = 0
         self._trigger, self._delivered_s = trigger, delivered_s
         self._on_messages, self._on_error = on_messages, on_error
-        self._waiting: tuple[Capture, Sequence[Detection] | None] | None = None
+        self._waiting: tuple[PushedFrame, Sequence[Detection] | None] | None = None
 
-    def push(self, capture: Capture, detections: Sequence[Detection] | None = None) -> None:
+    def push(self, capture: PushedFrame, detections: Sequence[Detection] | None = None) -> None:
         self._waiting = capture, detections
         self._start()
 
@@ -47,7 +47,7 @@ class Watcher:
             self.worker.start(job, self._on_error)
 
     def _observe(
-        self, capture: Capture, detections: Sequence[Detection] | None, delivered_s: float
+        self, capture: PushedFrame, detections: Sequence[Detection] | None, delivered_s: float
     ) -> Callable[[], None]:
         messages = self._trigger.observe(capture.image, capture.time_s, detections, delivered_s)
         self.message_bytes += sum(map(len, messages))

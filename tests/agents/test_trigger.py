@@ -176,7 +176,7 @@ def test_mistakes_are_explained():
         "history_frames": 0,
         "follow_s": float("nan"),
     }.items():
-        with pytest.raises(InputError, match=f"--trigger.{name}"):
+        with pytest.raises(InputError, match=f"`{name}`"):
             TriggerSettings(**{name: value})
 
 

@@ -7,6 +7,7 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader
+from torchmetrics import MeanSquaredError
 
 import genpd
 from genpd.callbacks import PeakMemory, RolloutMetrics, RolloutTimer, RolloutVideos
@@ -58,9 +59,11 @@ def test_it_scores_a_scene_as_the_command_does(genpd):
 def test_it_takes_any_loader_and_a_predictor_object():
     frames = torch.tensor(moving_frames(8, (32, 32))[0]).permute(2, 0, 1).expand(8, -1, -1, -1) / 255
     loader = DataLoader([{"context": frames[:3], "future": frames[3:]}] * 2)
-    module = AgentPipelineModule(Linear(), strategies="predict", offsets=1, link={"codec": "fixed"})
+    module = AgentPipelineModule(
+        Linear(), strategies="predict", offsets=1, metrics=MeanSquaredError(), link={"codec": "fixed"}
+    )
     scores = scored(module, loader, precision="bf16-mixed")
-    assert (scores["test/mad"], scores["test/frames"]) == (0, 12)
+    assert (scores["test/mad"], scores["test/mean_squared_error"], scores["test/frames"]) == (0, 0, 12)
 
 
 def test_a_failure_is_raised_and_agents_that_were_asked_for_are_not_dropped(carla):

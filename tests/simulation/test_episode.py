@@ -7,7 +7,7 @@ import genpd
 from genpd.core.signals import Signals
 from genpd.link.codecs import H264
 from genpd.simulation.compute import COMPUTE_TABLES, FREE, Compute
-from genpd.simulation.episode import SIMULTANEOUS_S, Detected, Observation, System, run_episode
+from genpd.simulation.episode import SIMULTANEOUS_S, DetectorOutput, Observation, System, run_episode
 from genpd.simulation.rationing import control_for
 from genpd.simulation.scenario import PAPER, LinkSettings, Scenario
 from genpd.simulation.strategies import DEFAULT_STRATEGIES, STRATEGIES
@@ -37,7 +37,7 @@ class Film:
             return None
         image, has_car = self.frames[index], self.car_at is not None and index >= self.car_at
         signals = Signals.from_columns([t_s], **{name: [value] for name, value in self.signals.items()})
-        return Observation(image, signals, Detected(image, [boxed(16, 12, 32, 24, track=1)] * has_car, 0))
+        return Observation(image, signals, DetectorOutput(image, [boxed(16, 12, 32, 24, track=1)] * has_car, 0))
 
     def react(self, t_s, shown):
         return {}

@@ -118,6 +118,20 @@ def test_before_the_offset_is_known_an_age_is_a_lower_bound():
     assert operator.render(0.03).label == "stale, at least 15 ms"
 
 
+def test_an_outage_during_the_first_exchange_makes_no_frame_seem_fresher():
+    pair = Pair(Trace("", [0.03, 1.47, 9], [5, 0, 5]), offset_s=0.5, clock_offset_s=3600)
+    pair.clock.run_until(-0.45)
+    pair.vehicle.push(FRAMES[0], pair.vehicle_time())
+    pair.clock.run_until(1.2)
+    shown = pair.operator.render(1.2)
+    assert (shown.image is not None, shown.is_delay_known) == (True, False)
+
+
+def test_a_long_base_delay_becomes_known():
+    shown = Pair(delay_s=0.2, clock_offset_s=3600).run(3)[-1]
+    assert (shown.is_delay_known, shown.age_s) == (True, pytest.approx(0.25, abs=0.051))
+
+
 @pytest.mark.parametrize(("ahead_s", "is_delay_known"), [(0.3, True), (0, False)])
 def test_a_capture_time_that_cannot_be_trusted_is_never_live(ahead_s, is_delay_known):
     pair = Pair(delay_s=0.001)

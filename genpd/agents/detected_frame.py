@@ -23,7 +23,7 @@ CODING_ERROR = 3.0  # levels of 255 that another message would not remove
 MAX_OUTLINE_ERROR = 0.3  # one minus the masks' intersection over union
 
 
-class Sighting:
+class DetectedFrame:
     """A frame and its objects.
 
     Args:
