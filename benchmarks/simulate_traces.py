@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from genpd import cli
-from genpd.reporting.simulation import ALL, Outages
+from genpd.reporting.simulation import ALL, SimulationResults
 from genpd.reporting.tables import Row
 from genpd.runs.run_folder import RunFolder
 
@@ -28,7 +28,7 @@ def main() -> int:
     args, options = parser.parse_known_args()
     if status := cli.main(["simulate", *COSTS, "--metrics=mad", *options, f"--out={args.out}"]):
         return status
-    results = Outages([RunFolder(args.out)])
+    results = SimulationResults([RunFolder(args.out)])
     print(f"| | {' | '.join(results.strategies)} |\n{'|---' * (1 + len(results.strategies))}|")
     print_rows("all", results.pooled())
     bands = results.bands(ALL)

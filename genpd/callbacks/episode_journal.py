@@ -46,7 +46,7 @@ class EpisodeJournal(Callback):
         for episode, film in self._films.items():
             keys = [key for key in step.screens if key.episode is episode and not key.is_free]
             masks = {
-                key.strategy: step.judge.mask_of(step.missing[key]) for key in keys if step.judge and step.missing[key]
+                key.strategy: step.truth.mask_of(step.missing[key]) for key in keys if step.truth and step.missing[key]
             }
             film.add(step.frame.image, {key.strategy: step.screens[key] for key in keys}, masks)
         for name, value in step.figures.items():

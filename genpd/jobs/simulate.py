@@ -23,7 +23,7 @@ from genpd.jobs.request import Request
 from genpd.modules.pipeline_config import PipelineConfig
 from genpd.modules.simulation import PIPELINE, AgentPipelineModule
 from genpd.reporting.filming import Filming, choose_samples
-from genpd.reporting.simulation import Outages, episode_of
+from genpd.reporting.simulation import SimulationResults, episode_of
 from genpd.reporting.simulation_page import print_summary, write_report
 from genpd.runs.identity import identify
 from genpd.runs.problems import ProblemLog, weights_of
@@ -149,7 +149,7 @@ class Simulation:
             finally:
                 if is_first:
                     run.update_card(weights=weights_of(run))
-                    results = Outages([run])
+                    results = SimulationResults([run])
                     results.write_tables(path)
             if not is_first:
                 return 0

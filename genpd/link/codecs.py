@@ -20,7 +20,7 @@ VBV_BUFFER_BITS = 4000
 #: Left to meet any size, x264 would send a grey or a frozen picture. With its quantiser capped it overshoots instead,
 #: and frames are skipped. Below the other bound, bytes buy nothing that can be seen.
 X264_PARAMS = "keyint=infinite:scenecut=0:threads=1:qpmin=18:qpmax=45"
-X264_OPTIONS = {"preset": "veryfast", "tune": "zerolatency", "x264-params": X264_PARAMS}
+X264_OPTIONS = {"preset": "superfast", "tune": "zerolatency", "x264-params": X264_PARAMS}
 PADDING_PX = 128  # a decoder rounds a picture's sides up by less than this
 MAX_BPS_PER_PIXEL = 12  # past this H.264 gains little, and a sudden fade finds more in the modem's queue
 MIN_BYTES_PER_PIXEL = 1 / 500  # of a frame; below this, most of what is sent is headers

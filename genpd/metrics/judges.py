@@ -152,8 +152,3 @@ def _apart(objects: Sequence[Detection]) -> list[list[Detection]]:
 def _best_overlap(box: ArrayLike, others: Sequence[Detection]) -> float:
     """Return the most that a box overlaps any of the others', as their intersection over their union."""
     return overlaps(np.reshape(box, (1, 4)), np.reshape([other.box for other in others], (-1, 4))).max(initial=0)
-
-
-Judge = GroundTruth
-MaskJudge = MaskTruth
-DetectorJudge = DetectorTruth

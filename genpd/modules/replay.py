@@ -16,7 +16,7 @@ from genpd.core.signals import Signals
 from genpd.datamodules.simulation import Episode, EpisodeFrame
 from genpd.display.shown import Shown
 from genpd.link.codecs import H264
-from genpd.metrics.judges import DetectorJudge, Judge, MaskJudge
+from genpd.metrics.judges import DetectorTruth, GroundTruth, MaskTruth
 from genpd.modules.pipeline_config import PipelineConfig
 from genpd.predictors import History, Predictor
 from genpd.simulation.compute import FREE, PAPER_DETECT_MS, Compute
@@ -88,14 +88,14 @@ class Replay:
         if networks.detector:
             networks.detector.reset()
 
-    def step(self, frame: EpisodeFrame) -> tuple[dict[ScreenKey, Screen], Judge | None]:
+    def step(self, frame: EpisodeFrame) -> tuple[dict[ScreenKey, Screen], GroundTruth | None]:
         """Return what each screen shows when a frame is captured, and the truth about it if anything can tell."""
-        detected, judge = self._detect(frame)
+        detected, truth = self._detect(frame)
         screens = {}
         for key, (world, screens_ahead) in self._runs.items():
             world.frame, world.detected = frame, detected
             screens[key] = next(screens_ahead)
-        return screens, judge
+        return screens, truth
 
     @property
     def with_signals(self) -> set[ScreenKey]:
@@ -127,19 +127,19 @@ class Replay:
         world = _Recording(fps, has_signals, has_trigger=bool(strategy.agents))
         return world, run_episode(world, network, clock, system)
 
-    def _detect(self, frame: EpisodeFrame) -> tuple[DetectorOutput | None, Judge | None]:
+    def _detect(self, frame: EpisodeFrame) -> tuple[DetectorOutput | None, GroundTruth | None]:
         """True masks are charged the paper's detection time."""
-        detected, judge = None, MaskJudge(frame.view, frame.render_without) if frame.view else None
+        detected, truth = None, MaskTruth(frame.view, frame.render_without) if frame.view else None
         if detector := self._networks.detector:
             started_s = time.perf_counter()
             detections = detector.track(frame.source)
             detected = DetectorOutput(frame.source, detections, time.perf_counter() - started_s)
             sizes = (Frame(image, 0).size for image in (frame.source, frame.image))
-            return detected, judge or DetectorJudge(detector, detections, *sizes)
+            return detected, truth or DetectorTruth(detector, detections, *sizes)
         if frame.view and self._config.triggers:
             detections = detections_from_masks(frame.view.instances, frame.view.classes)
             detected = DetectorOutput(frame.source, detections, PAPER_DETECT_MS / 1000)
-        return detected, judge
+        return detected, truth
 
 
 class _Recording:

@@ -11,7 +11,7 @@ import numpy as np
 from genpd.datamodules.simulation import Episode, EpisodeFrame
 from genpd.metrics.clip import ClipMetric
 from genpd.metrics.fvd import fvd_columns
-from genpd.metrics.judges import Judge
+from genpd.metrics.judges import GroundTruth
 from genpd.metrics.recovery import RECOVERED_S, Event, Recovery
 from genpd.metrics.screen import PictureMeasures, ScreenScore
 from genpd.modules.replay import ScreenKey
@@ -47,21 +47,23 @@ class ReplayScorer:
         self._rows = defaultdict[ScreenKey, list[Record]](list)
         self._pictures = defaultdict[Hashable, list[np.ndarray]](list)
 
-    def update(self, frame: EpisodeFrame, screens: Mapping[ScreenKey, Screen], judge: Judge | None) -> list[Result]:
+    def update(
+        self, frame: EpisodeFrame, screens: Mapping[ScreenKey, Screen], truth: GroundTruth | None
+    ) -> list[Result]:
         """Take the next frame's screens, and return the results that it completes."""
         charged = {key: screen for key, screen in screens.items() if not key.is_free}
         results, new_objects = [], None
-        if judge:
+        if truth:
             images: dict[Hashable, np.ndarray] = {key: screen.image for key, screen in screens.items()}
-            events = self._recovery.update(judge, frame.time_s, images)
+            events = self._recovery.update(truth, frame.time_s, images)
             results = [Result("event", key, self._event_columns(event, key)) for event in events for key in charged]
-            new_objects = judge.mask_of(young) if (young := self._recovery.young(frame.time_s)) else None
+            new_objects = truth.mask_of(young) if (young := self._recovery.young(frame.time_s)) else None
         measures = self._measures.of([screen.image for screen in charged.values()], frame.image)
         for (key, screen), measured in zip(charged.items(), measures, strict=True):
             row = self._scores[key].update(screen.shown, frame.image, frame.time_s, new_objects, measured)
-            if judge:
+            if truth:
                 row["objects_missing"] = len(self._recovery.missing(key))
-                row["phantoms"] = self._scores[key].new_phantoms(screen.shown, judge.road_users, frame.time_s)
+                row["phantoms"] = self._scores[key].new_phantoms(screen.shown, truth.road_users, frame.time_s)
             if frame.index >= CONDITIONING_FRAMES:
                 self._rows[key].append(_frame_columns(frame, key.episode, screen) | row)
             if self._video_features:

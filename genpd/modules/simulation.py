@@ -22,7 +22,7 @@ from genpd.datamodules.windows import Clip
 from genpd.display.display import MAX_AGE_MS
 from genpd.metrics.catalogue import build_metrics
 from genpd.metrics.clip import ClipMetric
-from genpd.metrics.judges import Judge
+from genpd.metrics.judges import GroundTruth
 from genpd.modules.pipeline_config import Model, Options, PipelineConfig, listed
 from genpd.modules.replay import Networks, Replay, ScreenKey
 from genpd.modules.replay_scores import ReplayScorer, Result, Totals
@@ -43,7 +43,7 @@ class Step:
     Attributes:
         frame: What the camera saw.
         screens: What each operator saw.
-        judge: The truth about the objects in the frame, if anything can tell it.
+        truth: The truth about the objects in the frame, if anything can tell it.
         missing: The new objects that each screen does not show yet.
         with_signals: The screens whose predictors have been given signals.
         results: The segments and events that this frame completes.
@@ -52,7 +52,7 @@ class Step:
 
     frame: EpisodeFrame
     screens: Mapping[ScreenKey, Screen]
-    judge: Judge | None
+    truth: GroundTruth | None
     missing: Mapping[ScreenKey, set[int]]
     with_signals: set[ScreenKey]
     results: Sequence[Result]
@@ -198,14 +198,14 @@ class AgentPipelineModule(LightningModule):
         assert self._replay
         replay, scorer = self._replay
         with metered(self.trainer) as figures:
-            screens, judge = replay.step(frame)
-        results = scorer.update(frame, screens, judge)
+            screens, truth = replay.step(frame)
+        results = scorer.update(frame, screens, truth)
         for result in results:
             self._totals[_place(result.key)].add(result)
         if frame.is_last:
             self._end_replay()
         return Step(
-            frame, screens, judge, {key: scorer.missing(key) for key in screens}, replay.with_signals, results, figures
+            frame, screens, truth, {key: scorer.missing(key) for key in screens}, replay.with_signals, results, figures
         )
 
     def _begin(self, first: EpisodeFrame) -> None:

@@ -293,6 +293,3 @@ def _peaks(episodes: Iterable[Row]) -> Record:
     names = [name for name in ("peak_vram_gib", "peak_ram_gib") if name in episodes[0]]
     peaks = {name: max(episode.get(name, 0) for episode in episodes) for name in names}
     return peaks | {"pipeline_s": sum(episode.get("seconds", 0) for episode in episodes)}
-
-
-Outages = SimulationResults

@@ -11,7 +11,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from genpd.modules.replay_scores import Totals
-from genpd.reporting.simulation import Outages, episode_of
+from genpd.reporting.simulation import SimulationResults, episode_of
 from genpd.reporting.simulation_page import samples_of
 from genpd.reporting.tables import Row
 from genpd.reporting.wandb_runs import log_curve, numbers_of, table_of, wandb_run
@@ -52,7 +52,7 @@ class SimulationLog(Callback):
                 figures = Totals.means([totals]) | {"number": self._segments[key]}
                 self.loggers[key].log_metrics(numbers_of(figures, "segment/"))
 
-    def summarise(self, results: Outages) -> None:
+    def summarise(self, results: SimulationResults) -> None:
         """Log the tables, and curves that follow one episode: the filmed one, if any."""
         samples = {sample.episode["trace"]: sample for sample in samples_of(results)}
         followed = {episode["trace"]: episode for episode in results.sources[0].episodes.values()}
