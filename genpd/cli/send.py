@@ -1,6 +1,7 @@
 """On the vehicle: send up to four cameras, and signals, to `genpd receive`."""
 
 import argparse
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from genpd.cli.arguments import add_device, resolution
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("sources", nargs="+", metavar="SOURCE", help=source_help)
     add("--to", type=address, required=True, metavar="HOST:PORT", help="where `genpd receive` listens")
     add_link_arguments(parser, "vehicle", "speed_mps, yaw_rate_rps and so on")
-    add("--detector", metavar="D", help="yolo or detr: announce new road users ahead of the video; needs torch")
+    add("--detector", metavar="D", help="announce new road users: yolo, detr, or the import path of a class")
     add_device(parser)
     add_latency_argument(parser)
     add("--resolution", type=resolution, metavar="WxH", help="crop and resize each source (default: its own size)")
@@ -86,6 +87,8 @@ def _feeds(arguments: argparse.Namespace) -> list["Feed"]:
 def _detector(arguments: argparse.Namespace) -> "Detector | None":
     if arguments.detector is None:
         return None
-    from genpd.agents.detectors import load_detector
+    from genpd.agents.detectors import DETECTORS, load_detector
 
+    if arguments.detector in DETECTORS:
+        import_module("torch")  # on the light install, this is the error that names the remedy
     return load_detector(arguments.detector, arguments.device, **arguments.options.get("detector", {}))

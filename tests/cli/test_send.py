@@ -62,6 +62,24 @@ def test_signals_on_standard_input_take_the_place_of_the_recordings(operator):
     assert {tuple(values.items()) for _, values in operator.signals} == {(("yaw_rate_rps", 0.25),)}
 
 
+class ShapeNoter:
+    """A user's own detector, which needs no torch."""
+
+    def __init__(self, folder: str):
+        self._folder = Path(folder)
+
+    def detect(self, image):
+        (self._folder / str(image.shape)).touch()
+        return []
+
+
+def test_each_camera_gets_a_detector_with_its_options(operator, tmp_path):
+    save_video(video := tmp_path / "drive.mp4", moving_frames(15, (128, 80)))
+    detector = ["--detector", "tests.cli.test_send.ShapeNoter", "--detector.folder", tmp_path]
+    with sending(operator, video, "synthetic", *detector):
+        assert until(lambda: Path("(80, 128, 3)").exists() and Path("(320, 512, 3)").exists())
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
