@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from genpd.cli.arguments import whole_number
+from genpd.cli.link_arguments import short_collections
 from genpd.cli.predict import add_display_arguments, read_display_arguments
 from genpd.core.errors import InputError, require_between
 
@@ -63,6 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     with (
         listen(arguments.host, arguments.port) as listener,
         Preview(feed, model.build().load(), arguments.delay_ms, trace, max_age_ms) as preview,
+        short_collections(),
     ):
         print(f"Showing {feed.name} at {listener.url} (Ctrl+C stops)", flush=True)
         serve(preview, listener)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 CHROMA_SCALE = 224 / 255  # from full range to video's
+FINE_PIXELS = 1920 * 1080  # in so large a picture, the four pixels of a block are all but one colour
 
 
 class Frame:
@@ -80,6 +81,8 @@ def checked_time(t_s: float) -> float:
 def to_i420(image: np.ndarray) -> np.ndarray:
     """Convert uint8 RGB (H, W, 3) with even sides to BT.601 I420 planes (1.5 H, W), quicker than FFmpeg does."""
     planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+    if image.shape[0] * image.shape[1] >= FINE_PIXELS:
+        return planes
     # OpenCV takes each block's colour from one corner, so the colour planes are made again from the blocks' means.
     _, red, blue = cv2.split(cv2.cvtColor(cv2.resize(image, None, None, 0.5, 0.5, cv2.INTER_AREA), cv2.COLOR_RGB2YCrCb))
     for plane, chroma in zip(planes[len(image) :].reshape(2, *blue.shape), (blue, red), strict=True):

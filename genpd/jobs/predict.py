@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -34,6 +34,7 @@ T = TypeVar("T")
 
 MAX_H264_SIDE = 16384
 PANELS = 3
+PREFETCHED_FRAMES = 3
 LABEL_WIDTH = 560  # the longest label, at the font's own size
 LEGIBLE_SCALE = 0.5
 CONNECTING_S = 0.5  # beside a round trip, so that the link is up before the first frame
@@ -61,7 +62,7 @@ class Replay:
         """Yield what is shown at each frame's time, and that frame. By default predicting takes no time."""
         clock = VirtualClock(-2 * self.delay_s - CONNECTING_S)
         system = System(predictor, Unchanged(), FixedRate(), max_age_ms=self.max_age_ms, compute=compute)
-        with closing(self.drive), closing(_one_ahead(self._observations(predictor))) as observations:
+        with closing(self.drive), closing(_prefetched(self._observations(predictor))) as observations:
             world = _Recording(observations, self.drive.fps, predictor.size_multiple)
             screens = run_episode(world, Network(clock, None, self.delay_s), clock, system, self._time_s)
             try:
@@ -160,7 +161,7 @@ class Prediction:
         width, height = self.replay.size
         picture = np.empty((height, width * (1 if self.is_alone else PANELS), 3), np.uint8)
         panels = np.hsplit(picture, picture.shape[1] // width)
-        views = _one_ahead(self.replay.views(predictor))
+        views = _prefetched(self.replay.views(predictor))
         with closing(views), progress_bar("Predicting", len(self.replay.drive.times_s)) as bar:
             for pair, truth in views:
                 self._score(pair, truth)
@@ -180,12 +181,12 @@ class Prediction:
             self._faults[pair.predicted.fault] = None
 
 
-def _one_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """Make each item on another thread while the last one is being used."""
+def _prefetched(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """Make a few items ahead on another thread, while the last one is being used."""
     with closing(items), ThreadPoolExecutor(1) as worker:
-        coming = worker.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = worker.submit(next, items, None)
+        coming = deque(worker.submit(next, items, None) for _ in range(PREFETCHED_FRAMES))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(worker.submit(next, items, None))
             yield item
 
 

@@ -25,7 +25,7 @@ def open_drive(source: str, settings: DataSettings) -> Drive:
     footage = find_footage([source], settings)
     drives = footage.drives
     if len(drives) > 1:
-        raise InputError(f"{source} holds {len(drives)} recordings. Name one of them.")
+        raise InputError(f"{source} holds {len(drives)} recordings. Name one, or choose a camera with `data.topic`.")
     if len(drives[0].times_s) < 2:
         raise InputError(f"{source} has fewer than two frames. Use a longer recording.")
     for skipped in footage.skipped:
