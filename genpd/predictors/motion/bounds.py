@@ -5,9 +5,9 @@ import numpy as np
 
 from genpd.predictors.motion.fields import length, median_motion
 
-# Bounds on the slopes of a backward flow. Nothing is drawn at under 1 / (1 + MAX_SQUEEZE) of its width or height, and
-# a stretch of 1 would fold the picture, which shows a thing twice. Shear is of rows, then of columns.
-MAX_SQUEEZE, MAX_STRETCH, MAX_SHEAR = 1 / 3, 0.9, (1.0, 0.5)
+# Bounds on the slopes of a backward flow, across and then down. A thing is drawn at no less than 1 / (1 + squeeze) of
+# its size and no more than 1 / (1 - stretch), so the picture never folds. The road needs to stretch most downwards.
+MAX_SQUEEZE, MAX_STRETCH, MAX_SHEAR = 1 / 3, (0.55, 0.85), (1.0, 0.5)
 # A bonnet spans most columns, is low, and moves at a small share of the speed of the road above it.
 BONNET_COLUMNS, BONNET_ROWS, BONNET_SPEED, MIN_ROAD_CELLS, RIM_CELLS = 0.7, 0.4, 0.2, 1.0, 3
 
@@ -42,13 +42,14 @@ def _bonnet_edge(speed: np.ndarray) -> np.ndarray | None:
 def _within_bounds(flow: np.ndarray) -> np.ndarray:
     middle = median_motion(flow)
     across, down = flow[..., 0] - middle[0], flow[..., 1] - middle[1]
-    return cv2.merge([_shrunk(across, MAX_SHEAR[0]) + middle[0], _shrunk(down.T, MAX_SHEAR[1]).T + middle[1]])
+    return cv2.merge([_shrunk(across, 0) + middle[0], _shrunk(down.T, 1).T + middle[1]])
 
 
-def _shrunk(field: np.ndarray, shear: float) -> np.ndarray:
+def _shrunk(field: np.ndarray, axis: int) -> np.ndarray:
     """Lower the peaks of one component, (lines, places along it), and then raise its troughs."""
-    field = np.minimum(field, _lower_envelope(np.maximum(field, 0), MAX_SQUEEZE, MAX_STRETCH, shear))
-    return -_lower_envelope(-field, MAX_STRETCH, MAX_SQUEEZE, shear)
+    stretch, shear = MAX_STRETCH[axis], MAX_SHEAR[axis]
+    field = np.minimum(field, _lower_envelope(np.maximum(field, 0), MAX_SQUEEZE, stretch, shear))
+    return -_lower_envelope(-field, stretch, MAX_SQUEEZE, shear)
 
 
 def _lower_envelope(field: np.ndarray, rise: float, fall: float, shear: float) -> np.ndarray:

@@ -12,10 +12,20 @@ import numpy as np
 from genpd.predictors.motion.blobs import find_blobs
 from genpd.predictors.motion.fields import length, median_motion, pixel_grid, size_of, warp
 from genpd.predictors.motion.newcomers import find_newcomers
-from genpd.predictors.motion.search import NOISE_LEVELS, Candidate, Search, blend, mismatch, planes, surroundings
+from genpd.predictors.motion.search import (
+    NOISE_LEVELS,
+    SAME_SHARE,
+    Candidate,
+    Search,
+    blend,
+    mismatch,
+    planes,
+    surroundings,
+)
 from genpd.predictors.motion.thumbnail import CELL, reduced
 from genpd.predictors.motion.track import Track
 
+AHEAD_CELLS, AHEAD_SHARE = 12, 0.6
 FIT_PAIRS = 4  # over which the velocity is fitted: enough to even out a stride, or a bounce of the camera
 OUTLIER_LEVELS, DAMPING, GROWTH_DAMPING = 15.0, 0.002, 3000.0
 MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
@@ -23,8 +33,9 @@ MIN_UPRIGHT = 0.12  # the share of its edges that show sideways motion; those of
 # A thing needs no layer if the scenery's warp misses it by less than this in a step, or by less than these shares both
 # of its speed against the whole picture and of its width.
 MIN_LAG, MIN_LAG_SHARE, WIDTH_SHARE = 0.5, 0.5, 0.45
-MAX_OLD_MISMATCH = 0.62  # with the oldest frame, over the background's
-MIN_BLOB_SHARE, MAX_OLD_MISMATCH_IN_BLOB = 0.6, 0.3  # a blob is lifted whole and surely, or not at all
+# Its mismatch with the oldest frame, over the background's; and the same if it may be a part of something larger.
+MAX_OLD_MISMATCH, MAX_PART_MISMATCH = 0.62, 0.25
+MIN_BLOB_SHARE = 0.6  # a blob is lifted whole, or not at all
 TIE_LEVELS, LIMB_LEVELS = 4, 16
 
 
@@ -92,7 +103,7 @@ def _tracked(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
         box = np.multiply(cv2.boundingRect(cv2.erode(candidate.cells, None)), CELL)
         if min(shares, default=1) < MIN_BLOB_SHARE or (not _stays(search, box, candidate.shift)):
             continue
-        if mover := _Fit(track, search, candidate).mover(MAX_OLD_MISMATCH_IN_BLOB if shares else MAX_OLD_MISMATCH):
+        if mover := _Fit(track, search, candidate).mover(is_in_blob=bool(shares)):
             movers.append(mover)
             cv2.fillConvexPoly(search.free, mover.outline // CELL, 0)
     return movers, blobs
@@ -131,7 +142,7 @@ class _Fit:
         places = pixel_grid(size_of(track.thumbnail(0).grey))[: len(across), : across.shape[1]] - self.centre
         self.slopes = np.stack([across, down, across * places[..., 0] + down * places[..., 1]]).reshape(3, -1)
 
-    def mover(self, max_old_mismatch: float) -> Mover | None:
+    def mover(self, is_in_blob: bool) -> Mover | None:
         """Return the fitted mover, or None if the candidate is better left in the scenery."""
         weights, _ = self._compare()
         for index in (1, 2):
@@ -146,7 +157,7 @@ class _Fit:
             return None
         for index in range(2, len(self.ages)):
             self._refine(index, weights * pixels)
-        if not self._lasts(pixels, max_old_mismatch):
+        if not self._lasts(pixels, MAX_PART_MISMATCH if is_in_blob or self._keeps_up(pixels) else MAX_OLD_MISMATCH):
             return None
         outline = self._to_the_side(_hull(self._with_limbs(pixels)) + self.corner)
         body = np.zeros(self.cells.shape, np.float32)
@@ -195,6 +206,16 @@ class _Fit:
             and cv2.countNonZero(pixels) >= MIN_SOLIDITY * (cv2.contourArea(_hull(pixels)) + width + height)
             and xx - xy * xy / (yy + 1) >= MIN_UPRIGHT * (xx + yy + 1)
         )
+
+    def _keeps_up(self, pixels: np.ndarray) -> bool:
+        """Whether optical flow has it, and what lies ahead is about as quick: then it is likely a part of that."""
+        speed = self.motion[0] * -self.ages[1] - self.search.whole[0]
+        speeds = (self.search.flow[..., 0] - self.search.whole[0]) / (speed or 1)
+        left, top, width, height = np.add(cv2.boundingRect(pixels), [*self.corner, 0, 0])
+        rows = speeds[top // CELL : (top + height - 1) // CELL + 1]
+        ahead = rows[:, left // CELL :: -1] if speed > 0 else rows[:, (left + width - 1) // CELL :]
+        own = (speeds[self.cell_box] * _shares(pixels)).sum()
+        return bool(abs(own - 1) < SAME_SHARE and np.median(ahead[:, :AHEAD_CELLS]) > AHEAD_SHARE)
 
     def _lasts(self, pixels: np.ndarray, limit: float) -> bool:
         """Whether it is no chance match: what was in view of it fits the oldest frame too."""

@@ -6,7 +6,10 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-DEPTH_CELLS, REACH_CELLS = 8, (12, 3)  # how far in to look, and how far inwards and up or down for where it came from
+from genpd.predictors.motion.fields import median_motion
+
+DEPTH_CELLS, REACH_CELLS = 8, (16, 3)  # how far in to look, and how far inwards and up or down for where it came from
+PAN_CELLS = 0.1
 NEW_LEVELS, EDGE_LEVELS, MIN_CELLS = 22, 12, 3
 
 
@@ -16,16 +19,18 @@ def find_newcomers(newest: np.ndarray, older: np.ndarray, flow: np.ndarray) -> I
     Args:
         newest: A picture, as float32 cells (h, w, 3).
         older: An earlier one.
-        flow: The scenery's backward flow (h, w, 2). Where that comes in at a side, new colours are no surprise.
+        flow: The scenery's backward flow (h, w, 2). Where a turn brings it in, new colours are no surprise.
     """
+    pan = median_motion(flow)[0]
     for inwards in (1, -1):
         view = np.s_[:, ::inwards]
-        novelty = _novelty(newest[view], older[view]) * (inwards * flow[view][:, :1, 0] > 0)
+        novelty = _novelty(newest[view], older[view]) * (np.maximum(inwards * flow[view][:, :1, 0], inwards * pan) > -PAN_CELLS)
         if np.count_nonzero(novelty > NEW_LEVELS) < MIN_CELLS:
             continue
         _, labels = cv2.connectedComponents((novelty > EDGE_LEVELS).view(np.uint8))
         for label in np.flatnonzero(np.bincount(labels[novelty > NEW_LEVELS]) >= MIN_CELLS):
-            if (labels[:, : DEPTH_CELLS // 2] == label).any():
+            left, _, width, height = cv2.boundingRect((labels == label).view(np.uint8))
+            if left < DEPTH_CELLS // 2 and height >= max(MIN_CELLS, width / 2):
                 cells = np.zeros(newest.shape[:2], np.uint8)
                 cells[view][:, :DEPTH_CELLS] = labels == label
                 yield cells
@@ -34,6 +39,15 @@ def find_newcomers(newest: np.ndarray, older: np.ndarray, flow: np.ndarray) -> I
 def _novelty(newest: np.ndarray, older: np.ndarray) -> np.ndarray:
     """Return how far the colour of each cell at the left lies from any near it in `older`: (h, DEPTH_CELLS)."""
     across, down = REACH_CELLS
-    strip = cv2.copyMakeBorder(older[:, : DEPTH_CELLS + across - 1], down, down, 0, 0, cv2.BORDER_REPLICATE)
-    nearby = sliding_window_view(strip.transpose(2, 0, 1), (len(newest), DEPTH_CELLS), (1, 2))
-    return np.abs(nearby - newest[:, :DEPTH_CELLS].transpose(2, 0, 1)[:, None, None]).max(0).min((0, 1))
+    height = len(newest) + 2 * down
+
+    def columns(picture: np.ndarray, count: int) -> np.ndarray:
+        """Lay the first columns end to end, so that any displacement is one offset: (3, count * height)."""
+        padded = cv2.copyMakeBorder(picture[:, :count], down, down, 0, 0, cv2.BORDER_REPLICATE)
+        return np.ascontiguousarray(padded.T, np.int16).reshape(3, -1)
+
+    ours = columns(newest, DEPTH_CELLS)[:, down:-down]
+    offsets = np.add.outer(np.arange(across) * height, np.arange(2 * down + 1)).ravel()
+    nearby = sliding_window_view(columns(older, DEPTH_CELLS + across - 1), ours.shape[1], 1)
+    distances = np.abs(nearby[:, offsets[offsets < nearby.shape[1]]] - ours[:, None]).max(0).min(0)
+    return np.pad(distances, (0, 2 * down)).reshape(DEPTH_CELLS, height).T[: len(newest)]

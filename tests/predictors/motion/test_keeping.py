@@ -96,8 +96,8 @@ def test_no_colour_is_favoured(predictor, street):
 def test_no_bounded_flow_squeezes_folds_or_shears_too_far(seed, cells, blur):
     noise = np.random.default_rng(seed).standard_normal((20, 32, 2), np.float32)
     flow = bounded(cv2.GaussianBlur(noise, (0, 0), blur) * cells, bonnet=np.zeros((20, 32)))
-    for component, shear in zip((flow[..., 0], flow[..., 1].T), MAX_SHEAR, strict=True):
-        assert -MAX_STRETCH - 1e-3 < np.diff(component).min() <= np.diff(component).max() < MAX_SQUEEZE + 1e-3
+    for component, stretch, shear in zip((flow[..., 0], flow[..., 1].T), MAX_STRETCH, MAX_SHEAR, strict=True):
+        assert -stretch - 1e-3 < np.diff(component).min() <= np.diff(component).max() < MAX_SQUEEZE + 1e-3
         assert np.abs(np.diff(component, axis=0)).max() < shear + 1e-3
 
 
