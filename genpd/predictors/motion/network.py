@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from genpd.predictors.motion.blocks import PerCell, UNet, zeroed
 from genpd.predictors.motion.cues import EVIDENCE, VELOCITIES, Cues
+from genpd.predictors.motion.format_1 import upgrade_weights
 from genpd.predictors.motion.shake import ShakeFilter, displacement
 from genpd.predictors.motion.transport import follow, grid_of, sample
 
@@ -57,7 +58,7 @@ class MotionNetwork(nn.Module):
         self.decoder = nn.Sequential(
             PerCell(features + 9, DECODER_WIDTH), nn.SiLU(), zeroed(PerCell(DECODER_WIDTH, DECODER_OUTPUTS))
         )
-        self.register_load_state_dict_pre_hook(_upgrade_weights)
+        self.register_load_state_dict_pre_hook(upgrade_weights)
 
     def encode(self, cues: Cues, dtype: torch.dtype = torch.float32) -> Encoding:
         """Encode a batch. The convolutions run in `dtype`; geometry stays in float32."""
@@ -92,15 +93,6 @@ class MotionNetwork(nn.Module):
         flow = torch.add(streamed, torch.addcmul(streamed * gain, nudge, reach[:, :1]), alpha=1 / 4)
         shaken = displacement(encoding.shake_path, ahead[..., 0])[..., None, None]
         return torch.addcmul(flow, encoding.shake_gain, shaken)
-
-
-def _upgrade_weights(_network: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Read weights of format 1, which have other names, and five more outputs that faded the picture."""
-    for old, new in (("planner", "encoder"), ("painter", "decoder")):
-        for key in [key for key in weights if key.startswith(f"{prefix}{old}.")]:
-            weight = weights.pop(key)
-            is_output = key.startswith(f"{prefix}painter.2.")
-            weights[prefix + new + key.removeprefix(prefix + old)] = weight[:DECODER_OUTPUTS] if is_output else weight
 
 
 def _encoder_inputs(

@@ -24,7 +24,9 @@ def find_newcomers(newest: np.ndarray, older: np.ndarray, flow: np.ndarray) -> I
     pan = median_motion(flow)[0]
     for inwards in (1, -1):
         view = np.s_[:, ::inwards]
-        novelty = _novelty(newest[view], older[view]) * (np.maximum(inwards * flow[view][:, :1, 0], inwards * pan) > -PAN_CELLS)
+        novelty = _novelty(newest[view], older[view]) * (
+            np.maximum(inwards * flow[view][:, :1, 0], inwards * pan) > -PAN_CELLS
+        )
         if np.count_nonzero(novelty > NEW_LEVELS) < MIN_CELLS:
             continue
         _, labels = cv2.connectedComponents((novelty > EDGE_LEVELS).view(np.uint8))

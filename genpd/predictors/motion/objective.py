@@ -14,8 +14,8 @@ from genpd.predictors.motion.transport import enlarge, sample
 
 # These keep a clip in which nothing happens from dominating the loss.
 QUIET_ERROR, QUIET_CELLS = 2 / 255, 0.2
-# Weights beside the pixel error. Alone, that would bend straight edges, tilt people, and squeeze what is uncertain.
-BEND_PENALTY, TILT_PENALTY, HINDSIGHT_WEIGHT = 0.1, 0.1, 0.1
+# Weights beside the pixel error. Alone, that would bend straight edges, and squeeze what is uncertain.
+BEND_PENALTY, HINDSIGHT_WEIGHT = 0.1, 0.1
 
 
 def rollout_loss(network: MotionNetwork, moments: Moments, symmetry: float, dtype: torch.dtype) -> Tensor:
@@ -47,12 +47,11 @@ def draw_differentiably(pictures: Tensor, flows: Tensor) -> Tensor:
 def _target_losses(flows: Tensor, moments: Moments, reach: Tensor) -> Tensor:
     """Return each target's error over that of the stale frame, with penalties: (N,)."""
     error = _mean((draw_differentiably(moments.newest, flows) - moments.truth).abs())
-    detail, upright = _detail(moments.truth)
-    tilt = _mean(flows[:, :1].diff(dim=2).abs() * upright[:, :, 1:])
+    detail = _detail(moments.truth)
     bend = sum(_mean(flows.diff(n=2, dim=dim).abs()) for dim in (2, 3)) / reach
     # The pixel error gives no direction once an edge is more than a few pixels off; measured flow does.
     miss = _mean(((flows - moments.hindsight).abs() / reach[:, None, None, None]).log1p() * detail)
-    penalties = BEND_PENALTY * bend + TILT_PENALTY * tilt + HINDSIGHT_WEIGHT * miss
+    penalties = BEND_PENALTY * bend + HINDSIGHT_WEIGHT * miss
     return error / (moments.stale_error + QUIET_ERROR) + penalties
 
 
@@ -60,14 +59,12 @@ def _joined(first: Sequence[Tensor], second: Sequence[Tensor]) -> list[Tensor]:
     return [torch.cat(pair) for pair in zip(first, second, strict=True)]
 
 
-def _detail(pictures: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the absolute gradient in each cell, and the part that upright edges give, each over its mean."""
+def _detail(pictures: Tensor) -> Tensor:
+    """Return the absolute gradient in each cell, over the picture's mean."""
     corner = pictures[..., ::2, ::2]
-    neighbours = pictures[..., ::2, 1::2], pictures[..., 1::2, ::2]
-    across, down = (functional.avg_pool2d((other - corner).abs(), CELL // 2) for other in neighbours)
-    detail, upright = across + down, (across - down).relu()
-    return detail / _mean(detail, True).clamp(min=1e-4), upright / _mean(upright, True).clamp(min=1e-4)
+    gradient = (pictures[..., 1::2, ::2] - corner).abs() + (pictures[..., ::2, 1::2] - corner).abs()
+    return functional.avg_pool2d(gradient, CELL // 2) / gradient.mean((1, 2, 3), keepdim=True).clamp(min=1e-4)
 
 
-def _mean(fields: Tensor, keepdim: bool = False) -> Tensor:
-    return fields.mean((1, 2, 3), keepdim)
+def _mean(fields: Tensor) -> Tensor:
+    return fields.mean((1, 2, 3))

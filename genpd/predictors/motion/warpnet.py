@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from genpd.core.digests import file_digest
 from genpd.core.errors import require_between
-from genpd.core.files import fingerprint
 from genpd.core.frame import Frame, require_finite
 from genpd.predictors.base import quickest_dtype
 from genpd.predictors.motion.augment import augment_clip, jitter_intervals
@@ -19,6 +19,7 @@ from genpd.predictors.motion.cues import gather_cues, past_of
 from genpd.predictors.motion.examples import choose_moments, make_example
 from genpd.predictors.motion.fields import resize, size_of
 from genpd.predictors.motion.forecast import Flows, MotionPredictor
+from genpd.predictors.motion.format_1 import UpgradedFolder
 from genpd.predictors.motion.muon import Muon
 from genpd.predictors.motion.network import Encoding, MotionNetwork
 from genpd.predictors.motion.objective import rollout_loss
@@ -27,6 +28,7 @@ from genpd.predictors.motion.thumbnail import working_size
 from genpd.predictors.motion.track import Track
 from genpd.predictors.recipe import Recipe
 from genpd.predictors.trainable import TrainablePredictor, load_weights_file
+from genpd.predictors.trained import FolderWeights, TrainedWeights
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("warpnet.safetensors")
 SHIPPED_DRIVES = Path(__file__).with_name("warpnet.json")
@@ -55,11 +57,16 @@ class WarpNet(MotionPredictor, TrainablePredictor):
     def network(self) -> nn.Module:
         return self.motion
 
+    @property
+    def trained(self) -> TrainedWeights | None:
+        weights = super().trained
+        return UpgradedFolder(weights.folder) if isinstance(weights, FolderWeights) else weights
+
     def load_weights(self) -> None:
         self.motion = MotionNetwork().float()
         if self.needs_base_weights:
             load_weights_file(self.motion, SHIPPED_WEIGHTS)
-            self.provenance["revision"] = fingerprint([SHIPPED_WEIGHTS])
+            self.provenance["revision"] = file_digest(SHIPPED_WEIGHTS)
         self.adapt()
         self.dtype = quickest_dtype(self.device)
         if not self.recipe:
