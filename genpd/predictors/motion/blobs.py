@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
+from genpd.predictors.motion.fields import NEIGHBOURS
+
 MIN_CELLS, MIN_SHIFT_CELLS, REACH_CELLS = 100, 3, 14
 EDGE_RATIO, EDGE_LEVELS, CORE_RATIO, CORE_LEVELS = 2, 4, 6, 12  # against the picture's median change
 
@@ -19,7 +21,7 @@ def find_blobs(change: np.ndarray, pictures: Sequence[np.ndarray]) -> Iterator[n
     if 3 * np.count_nonzero(is_core) < MIN_CELLS:
         return
     changed = (change > EDGE_RATIO * usual + EDGE_LEVELS).view(np.uint8)
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.morphologyEx(changed, cv2.MORPH_CLOSE, None))
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.morphologyEx(changed, cv2.MORPH_CLOSE, NEIGHBOURS))
     areas, cores = stats[:, cv2.CC_STAT_AREA], np.bincount(labels[is_core], minlength=len(stats))
     for label in np.flatnonzero((areas >= MIN_CELLS) & (3 * cores >= areas)):
         cells = (labels == label).view(np.uint8)

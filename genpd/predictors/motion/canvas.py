@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from genpd.core.size import Size
-from genpd.predictors.motion.fields import inpaint, resize, size_of, warp
-from genpd.predictors.motion.movers import Mover
+from genpd.predictors.motion.fields import NEIGHBOURS, inpaint, resize, size_of, warp
+from genpd.predictors.motion.mover import Mover
 from genpd.predictors.motion.thumbnail import CELL
 
 MARGIN = 2  # working pixels that are carried around a mover's outline
@@ -38,6 +38,9 @@ class Canvas:
         covers: For each mover, how much of each working pixel belongs to it, from 0 to 1, with a border of `TAIL`.
         holes: uint8 at the working size: `MASKED` where a mover hid the scenery.
         scenery: The picture, with those holes filled from either side.
+        fronts: For each mover, the picture to cut it from.
+        boxes: For each mover, its top left and bottom right corners, in working pixels.
+        disturbed: Masks (h, w) of the cells whose predicted flow is not the scenery's.
     """
 
     def __init__(
@@ -47,9 +50,9 @@ class Canvas:
         self.working = size_of(small)
         masks = [self._mask(mover) for mover in movers]
         self.covers = [_cover(mask) for mask in masks]
-        self.boxes = [np.reshape(cv2.boundingRect(cv2.dilate(mask, None)), (2, 2)).cumsum(0) for mask in masks]
+        self.boxes = [_corners(cv2.dilate(mask, NEIGHBOURS)) for mask in masks]
         taken = np.max(masks, axis=0) if movers else np.zeros(self.working[::-1], np.uint8)
-        self.holes = cv2.erode(taken, None)
+        self.holes = cv2.erode(taken, NEIGHBOURS)
         self.scenery = pixels.copy() if movers else pixels
         self.fronts = [pixels] * len(movers)
         for index in reversed(range(len(movers))):
@@ -57,7 +60,7 @@ class Canvas:
                 self.fronts[index] = self.scenery.copy()
             self._fill(small, taken, masks[index], self.boxes[index])
         self.disturbed = [self._disturbed(mover, mask) for mover, mask in zip(movers, masks, strict=True)]
-        self.disturbed += [cv2.dilate(blob, None, iterations=2) > 0 for blob in blobs]
+        self.disturbed += [cv2.dilate(blob, NEIGHBOURS, iterations=2) > 0 for blob in blobs]
 
     def undisturbed(self, flows: np.ndarray) -> np.ndarray:
         """Return flows (N, h, w, 2) in which the cells under each mover and blob move as those around it do."""
@@ -128,11 +131,18 @@ class Canvas:
 
     @staticmethod
     def _disturbed(mover: Mover, mask: np.ndarray) -> np.ndarray:
-        return cv2.dilate(resize(mask, size_of(mover.cells)) | mover.cells, None) > 0
+        return cv2.dilate(resize(mask, size_of(mover.cells)) | mover.cells, NEIGHBOURS) > 0
+
+
+def _corners(mask: np.ndarray) -> np.ndarray:
+    left, top, width, height = cv2.boundingRect(mask)
+    return np.array([(left, top), (left + width, top + height)])
 
 
 def _cover(mask: np.ndarray) -> np.ndarray:
-    cover = cv2.copyMakeBorder(cv2.boxFilter(mask // MASKED, cv2.CV_32F, (3, 3)), *[TAIL] * 4, cv2.BORDER_REPLICATE)
+    cover = cv2.copyMakeBorder(
+        cv2.boxFilter(mask // MASKED, cv2.CV_32F, (3, 3)), TAIL, TAIL, TAIL, TAIL, cv2.BORDER_REPLICATE
+    )
     ramp = np.linspace(0, 1, TAIL, dtype=np.float32)
     for side in (cover, cover[:, ::-1], cover.T, cover.T[:, ::-1]):
         side[:, :TAIL] *= ramp

@@ -7,6 +7,8 @@ import numpy as np
 
 from genpd.core.size import Size
 
+NEIGHBOURS = np.ones((3, 3), np.uint8)  # the kernel that grows or shrinks a mask by one
+
 
 def size_of(image: np.ndarray) -> Size:
     """Return the size of an (H, W, ...) array."""

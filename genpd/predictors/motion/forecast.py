@@ -16,7 +16,8 @@ from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import History
 from genpd.predictors.motion.bounds import bounded
 from genpd.predictors.motion.canvas import Canvas, WarpField
-from genpd.predictors.motion.movers import Mover, find_movers
+from genpd.predictors.motion.mover import Mover
+from genpd.predictors.motion.movers import find_movers
 from genpd.predictors.motion.steering import steerable
 from genpd.predictors.motion.threads import in_halves, meanwhile
 from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track

@@ -1,73 +1,21 @@
-"""Things that move against the scenery, such as a crossing cyclist: their outline, velocity and growth.
-
-No detector is involved, and a thing that is not found here is still shown, as part of the scenery. So the tests
-below only have to keep out what would be drawn worse as a layer. Distances are in pixels of the working size.
-"""
-
-from typing import NamedTuple
+"""Finds what moves against the scenery in the newest frame of a track, from motion alone: there is no detector."""
 
 import cv2
 import numpy as np
 
 from genpd.predictors.motion.blobs import find_blobs
-from genpd.predictors.motion.fields import length, median_motion, pixel_grid, size_of, warp
+from genpd.predictors.motion.fields import NEIGHBOURS, median_motion
+from genpd.predictors.motion.fitting import Fit, stays
+from genpd.predictors.motion.mover import Mover, hull
 from genpd.predictors.motion.newcomers import find_newcomers
 from genpd.predictors.motion.search import (
-    NOISE_LEVELS,
-    SAME_SHARE,
-    Candidate,
     Search,
-    blend,
-    mismatch,
-    planes,
     surroundings,
 )
-from genpd.predictors.motion.thumbnail import CELL, reduced
+from genpd.predictors.motion.thumbnail import CELL
 from genpd.predictors.motion.track import Track
 
-AHEAD_CELLS, AHEAD_SHARE = 12, 0.6
-FIT_PAIRS = 4  # over which the velocity is fitted: enough to even out a stride, or a bounce of the camera
-OUTLIER_LEVELS, DAMPING, GROWTH_DAMPING = 15.0, 0.002, 3000.0
-MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
-MIN_UPRIGHT = 0.12  # the share of its edges that show sideways motion; those of a lane marking do not
-# A thing needs no layer if the scenery's warp misses it by less than this in a step, or by less than these shares both
-# of its speed against the whole picture and of its width.
-MIN_LAG, MIN_LAG_SHARE, WIDTH_SHARE = 0.5, 0.5, 0.45
-# Its mismatch with the oldest frame, over the background's; and the same if it may be a part of something larger.
-MAX_OLD_MISMATCH, MAX_PART_MISMATCH = 0.62, 0.25
 MIN_BLOB_SHARE = 0.6  # a blob is lifted whole, or not at all
-TIE_LEVELS, LIMB_LEVELS = 4, 16
-
-
-class Mover(NamedTuple):
-    """A thing in the newest frame.
-
-    Attributes:
-        outline: int32 (N, 2): the corners of a convex polygon around it.
-        centre: (2,): the point that it grows from.
-        velocity: (2,), per step, pointing forwards.
-        growth: Its relative gain in size per step.
-        relative_velocity: (2,): its velocity against the whole picture.
-        body: (h, w): the share of it that lies in each cell.
-        cells: uint8 (h, w): where the measured flow is its own, or is disturbed by it.
-    """
-
-    outline: np.ndarray
-    centre: np.ndarray
-    velocity: np.ndarray
-    growth: float
-    relative_velocity: np.ndarray
-    body: np.ndarray
-    cells: np.ndarray
-
-    def is_missed_by(self, flow: np.ndarray, steps: float) -> bool:
-        """Whether a backward `flow` (h, w, 2), in cells, would draw it far from where it is `steps` ahead."""
-        arrival = np.full_like(flow, self.velocity * steps / CELL)
-        drawn = (median_motion(flow) - warp(flow, arrival)) * (CELL / steps)
-        lag = (length(drawn - self.relative_velocity) * self.body).sum()
-        width = np.ptp(self.outline[:, 0])
-        tolerance = min(MIN_LAG_SHARE * length(self.relative_velocity), WIDTH_SHARE * width / steps)
-        return bool(lag > max(MIN_LAG, tolerance))
 
 
 def find_movers(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
@@ -90,7 +38,7 @@ def _precedence(mover: Mover) -> float:
 
 def _held(cells: np.ndarray, whole_shift: np.ndarray) -> Mover:
     """Return a mover that stays where it was seen."""
-    outline = _hull(cv2.resize(cells, None, fx=CELL, fy=CELL, interpolation=cv2.INTER_NEAREST))
+    outline = hull(cv2.resize(cells, None, fx=CELL, fy=CELL, interpolation=cv2.INTER_NEAREST))
     return Mover(outline, outline.mean(0), np.zeros(2), 0.0, whole_shift, cells / np.float32(cells.sum()), cells)
 
 
@@ -100,153 +48,10 @@ def _tracked(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
     movers = []
     for candidate in search.candidates():
         shares = [share for blob in blobs if (share := cv2.mean(candidate.cells, blob)[0])]
-        box = np.multiply(cv2.boundingRect(cv2.erode(candidate.cells, None)), CELL)
-        if min(shares, default=1) < MIN_BLOB_SHARE or (not _stays(search, box, candidate.shift)):
+        box = np.multiply(cv2.boundingRect(cv2.erode(candidate.cells, NEIGHBOURS)), CELL)
+        if min(shares, default=1) < MIN_BLOB_SHARE or not stays(search, box, candidate.shift):
             continue
-        if mover := _Fit(track, search, candidate).mover(is_in_blob=bool(shares)):
+        if mover := Fit(track, search, candidate).mover(is_in_blob=bool(shares)):
             movers.append(mover)
             cv2.fillConvexPoly(search.free, mover.outline // CELL, 0)
     return movers, blobs
-
-
-def _stays(search: Search, box: np.ndarray, shift: np.ndarray) -> bool:
-    """Whether a box (left, top, width, height) with a backward `shift` moves along the ground, and is not leaving."""
-    near_start, near_end = box[:2] < CELL, box[:2] + box[2:] > np.subtract(size_of(search.scenery_mismatch), CELL)
-    is_leaving = (
-        (near_start[0] and shift[0] > -MIN_LAG)
-        or (near_end[0] and shift[0] < MIN_LAG)
-        or ((near_start[1] or near_end[1]) and (abs(shift[0]) < 1 or abs(shift[1]) > 1))
-    )
-    return not is_leaving and bool(search.is_level(shift))
-
-
-class _Fit:
-    """Fits one velocity and growth to a candidate's pixels, in a box around it."""
-
-    def __init__(self, track: Track, search: Search, candidate: Candidate) -> None:
-        self.track, self.search, self.cells = track, search, candidate.cells
-        left, top, width, height = cv2.boundingRect(candidate.cells)
-        rise = 1 + height // 5
-        self.cell_box = np.s_[max(0, top - rise) : top + height + rise, max(0, left - 1) : left + width + 1]
-        self.box = tuple(slice(side.start * CELL, side.stop * CELL) for side in self.cell_box)
-        self.corner = np.array([self.box[1].start, self.box[0].start], np.int32)
-        self.ages = np.cumsum([0, *track.spans[:FIT_PAIRS]])
-        self.motion = np.array([*(candidate.shift / -self.ages[1]), 0])
-        self.grey = track.thumbnail(0).grey[self.box]
-        self.centre = np.array(size_of(self.grey), np.float32) / 2
-        self.newest = planes(track.thumbnail(0).colour[self.box])
-        self.inside = cv2.resize(self.cells[self.cell_box], size_of(self.grey), interpolation=cv2.INTER_NEAREST)
-        self.scenery = cv2.blur(search.scenery_mismatch[self.box], (3, 3))
-        self.whole = cv2.max(cv2.blur(search.whole_mismatch[self.box], (3, 3)), self.scenery)
-        across, down = (cv2.Sobel(self.grey, cv2.CV_32F, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
-        places = pixel_grid(size_of(track.thumbnail(0).grey))[: len(across), : across.shape[1]] - self.centre
-        self.slopes = np.stack([across, down, across * places[..., 0] + down * places[..., 1]]).reshape(3, -1)
-
-    def mover(self, is_in_blob: bool) -> Mover | None:
-        """Return the fitted mover, or None if the candidate is better left in the scenery."""
-        weights, _ = self._compare()
-        for index in (1, 2):
-            self._refine(index, weights)
-        weights, pixels = self._compare()
-        pixels = cv2.morphologyEx(pixels, cv2.MORPH_OPEN, np.ones((3, 1), np.uint8))
-        if cv2.countNonZero(pixels) < MIN_PIXELS or not self._has_its_shape(pixels):
-            return None
-        if not _stays(
-            self.search, np.add(cv2.boundingRect(pixels), [*self.corner, 0, 0]), self.motion[:2] * -self.ages[1]
-        ):
-            return None
-        for index in range(2, len(self.ages)):
-            self._refine(index, weights * pixels)
-        if not self._lasts(pixels, MAX_PART_MISMATCH if is_in_blob or self._keeps_up(pixels) else MAX_OLD_MISMATCH):
-            return None
-        outline = self._to_the_side(_hull(self._with_limbs(pixels)) + self.corner)
-        body = np.zeros(self.cells.shape, np.float32)
-        body[self.cell_box] = _shares(pixels)
-        velocity, growth = self.motion[:2], float(self.motion[2])
-        against = velocity + self.search.whole / self.ages[1]
-        return Mover(outline, self.centre + self.corner, velocity, growth, against, body, self.cells)
-
-    def _as_it_was(self, index: int, form: str) -> np.ndarray:
-        """Return the box as an older frame shows it, by the motion so far. What was out of view counts as matching."""
-        older, newest = (getattr(self.track.thumbnail(which), form) for which in (index, 0))
-        shift, scale = self.motion[:2] * self.ages[index], 1 - self.motion[2] * self.ages[index]
-        x, y = self.corner + self.centre * (1 - scale) - shift
-        flags, patch = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, newest[self.box].copy()
-        placement = np.array([[scale, 0, x], [0, scale, y]])
-        return cv2.warpAffine(older, placement, size_of(patch), patch, flags, cv2.BORDER_TRANSPARENT)
-
-    def _mismatch(self, index: int) -> np.ndarray:
-        return mismatch(self.newest, planes(self._as_it_was(index, "colour")))
-
-    def _compare(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return how far each pixel favours this motion over the background's (0 to 1), and where it clearly does."""
-        own = cv2.blur(blend([self._mismatch(1), self._mismatch(2)]), (3, 3)).astype(np.float32)
-        # A large thing takes the flow of its surroundings with it, so a tie with that is put to the whole picture's.
-        self.rival = np.where(own - TIE_LEVELS < self.scenery, self.whole, self.scenery)
-        weights = np.maximum(self.rival - own, 0) / (self.rival + own + 4) * self.inside
-        return weights, (self.rival > 1.5 * own + NOISE_LEVELS).view(np.uint8) & self.inside
-
-    def _refine(self, index: int, weights: np.ndarray) -> None:
-        """Take a robust Lucas-Kanade step against an older frame."""
-        age = self.ages[index]
-        errors = cv2.subtract(self._as_it_was(index, "grey"), self.grey, dtype=cv2.CV_32F).ravel()
-        weighted = self.slopes * (weights.ravel() / (1 + np.square(errors / OUTLIER_LEVELS)))
-        normal = weighted @ self.slopes.T
-        damping = (DAMPING * (normal[0, 0] + normal[1, 1]) + 1) * np.array([1, 1, GROWTH_DAMPING])
-        pull = weighted @ errors - [0, 0, damping[2] * self.motion[2] * age]
-        self.motion += np.linalg.solve(normal + np.diag(damping), pull) / age
-
-    def _has_its_shape(self, pixels: np.ndarray) -> bool:
-        """Whether the pixels make one solid, upright thing."""
-        _, _, width, height = cv2.boundingRect(pixels)
-        (xx, xy), (_, yy) = (self.slopes[:2] * cv2.dilate(pixels, None).ravel()) @ self.slopes[:2].T
-        return bool(
-            height >= MIN_HEIGHT
-            and 1 / MAX_ASPECT <= width / height <= MAX_ASPECT
-            and cv2.countNonZero(pixels) >= MIN_SOLIDITY * (cv2.contourArea(_hull(pixels)) + width + height)
-            and xx - xy * xy / (yy + 1) >= MIN_UPRIGHT * (xx + yy + 1)
-        )
-
-    def _keeps_up(self, pixels: np.ndarray) -> bool:
-        """Whether optical flow has it, and what lies ahead is about as quick: then it is likely a part of that."""
-        speed = self.motion[0] * -self.ages[1] - self.search.whole[0]
-        speeds = (self.search.flow[..., 0] - self.search.whole[0]) / (speed or 1)
-        left, top, width, height = np.add(cv2.boundingRect(pixels), [*self.corner, 0, 0])
-        rows = speeds[top // CELL : (top + height - 1) // CELL + 1]
-        ahead = rows[:, left // CELL :: -1] if speed > 0 else rows[:, (left + width - 1) // CELL :]
-        own = (speeds[self.cell_box] * _shares(pixels)).sum()
-        return bool(abs(own - 1) < SAME_SHARE and np.median(ahead[:, :AHEAD_CELLS]) > AHEAD_SHARE)
-
-    def _lasts(self, pixels: np.ndarray, limit: float) -> bool:
-        """Whether it is no chance match: what was in view of it fits the oldest frame too."""
-        sources = self.corner[0] + np.arange(pixels.shape[1]) - self.motion[0] * self.ages[-1]
-        pixels = pixels * ((sources >= 0) & (sources < self.search.scenery_mismatch.shape[1]))
-        old, rival = (cv2.mean(left, pixels)[0] for left in (self._mismatch(len(self.ages) - 1), self.rival))
-        return cv2.countNonZero(pixels) >= MIN_PIXELS and old < limit * rival
-
-    def _with_limbs(self, pixels: np.ndarray) -> np.ndarray:
-        """Add what touches it from above or below and is no scenery either: legs and wheels do not move rigidly."""
-        left, _, width, _ = cv2.boundingRect(pixels)
-        strange = np.zeros_like(pixels)
-        limit = 2 * cv2.mean(self.scenery, 1 - self.inside)[0] + LIMB_LEVELS
-        strange[:, left : left + width] = self.scenery[:, left : left + width] > limit
-        _, labels = cv2.connectedComponents(strange | pixels)
-        return (np.bincount(labels[pixels > 0], minlength=labels.max() + 1) > 0).view(np.uint8)[labels]
-
-    def _to_the_side(self, outline: np.ndarray) -> np.ndarray:
-        """Extend an outline to the side that it has just come in at: its newest part has no past to be matched with."""
-        side = 0 if self.motion[0] > 0 else self.search.scenery_mismatch.shape[1] - 1
-        if np.abs(outline[:, 0] - side).min() > abs(self.motion[0]) * self.ages[2] + CELL:
-            return outline
-        beside = np.column_stack([np.full_like(outline[:, 0], side), outline[:, 1]])
-        return cv2.convexHull(np.concatenate([outline, beside])).reshape(-1, 2)
-
-
-def _shares(pixels: np.ndarray) -> np.ndarray:
-    """Return the share of a mask's pixels that lies in each cell."""
-    return reduced(pixels.astype(np.float32), CELL) * (CELL**2 / cv2.countNonZero(pixels))
-
-
-def _hull(pixels: np.ndarray) -> np.ndarray:
-    """Return the convex outline of a mask: the plain parts of a thing show no motion of their own."""
-    return cv2.convexHull(cv2.findNonZero(pixels)).reshape(-1, 2)

@@ -10,7 +10,7 @@ from genpd.predictors.motion.fields import median_motion
 
 DEPTH_CELLS, REACH_CELLS = 8, (16, 3)  # how far in to look, and how far inwards and up or down for where it came from
 PAN_CELLS = 0.1
-NEW_LEVELS, EDGE_LEVELS, MIN_CELLS = 22, 12, 3
+NEW_LEVELS, EDGE_LEVELS, MIN_CELLS = 22, 12, 3  # so many cells must be that new; those around them, less so
 
 
 def find_newcomers(newest: np.ndarray, older: np.ndarray, flow: np.ndarray) -> Iterator[np.ndarray]:
@@ -24,9 +24,8 @@ def find_newcomers(newest: np.ndarray, older: np.ndarray, flow: np.ndarray) -> I
     pan = median_motion(flow)[0]
     for inwards in (1, -1):
         view = np.s_[:, ::inwards]
-        novelty = _novelty(newest[view], older[view]) * (
-            np.maximum(inwards * flow[view][:, :1, 0], inwards * pan) > -PAN_CELLS
-        )
+        is_turned_in = np.maximum(inwards * flow[view][:, :1, 0], inwards * pan) < -PAN_CELLS
+        novelty = _novelty(newest[view], older[view]) * ~is_turned_in
         if np.count_nonzero(novelty > NEW_LEVELS) < MIN_CELLS:
             continue
         _, labels = cv2.connectedComponents((novelty > EDGE_LEVELS).view(np.uint8))

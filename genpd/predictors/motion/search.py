@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from genpd.predictors.motion.fields import length, median_motion, resize, size_of, warp
+from genpd.predictors.motion.fields import NEIGHBOURS, length, median_motion, resize, size_of, warp
 from genpd.predictors.motion.thumbnail import CELL, reduced
 from genpd.predictors.motion.track import Track
 
@@ -106,7 +106,7 @@ class Search:
         cells[y, x] = 1
         cells = cv2.morphologyEx(cells, cv2.MORPH_CLOSE, np.ones((3, 5), np.uint8))
         cv2.floodFill(cells, None, (x, y), 2, flags=8)
-        return Candidate(cv2.dilate(cells >> 1, None), shift)
+        return Candidate(cv2.dilate((cells == 2).view(np.uint8), NEIGHBOURS), shift)
 
     def _followed(self, flows: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the mismatches with the two older frames, when each pair moves by its flow."""

@@ -9,7 +9,9 @@ from genpd.predictors.motion.bounds import bounded
 from genpd.predictors.motion.forecast import MotionForecast
 from genpd.predictors.motion.objective import draw_differentiably
 from genpd.predictors.motion.track import find_track
-from genpd.predictors.motion.warpnet import SHIPPED_WEIGHTS
+from genpd.predictors.motion.warpnet import SHIPPED_WEIGHTS, WarpNet
+from genpd.predictors.recipe import Recipe
+from genpd.predictors.trained import ADAPTER_FILE, Saved, write_tensors
 from genpd.scenes import StreetScene
 from tests.footage import distance
 
@@ -100,3 +102,22 @@ def test_the_callers_autocast_and_default_type_change_nothing(warpnet):
     finally:
         torch.set_default_dtype(torch.float32)
     assert torch.equal(future, warpnet.predict(context))
+
+
+def test_a_lora_with_the_layer_names_of_format_1_is_applied(tmp_path):
+    tuned = WarpNet()
+    tuned.recipe = Recipe(lora_rank=2, lora_targets=["encoder.1"])
+    for weight in tuned.load("cpu").parameters():
+        if weight.requires_grad:
+            weight.data.fill_(0.1)
+    tuned.save_trained(tmp_path)
+    tensors, metadata, _ = Saved.read(tmp_path / ADAPTER_FILE)
+    write_tensors(
+        tmp_path / ADAPTER_FILE,
+        {key.replace("encoder", "planner"): tensor.clone() for key, tensor in tensors.items()},
+        {key: text.replace("encoder", "planner") for key, text in metadata.items()},
+    )
+    old = WarpNet()
+    old.trained_folder = tmp_path
+    merged, base = (model.network.encoder[1] for model in (old.load("cpu"), tuned))
+    assert float((merged.weight - base.base_layer.weight).mean()) == pytest.approx(0.02, abs=1e-3)
