@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-SECTIONS = "model|train|data|metrics|detector|inpainting|trigger|link"
-OPTION = re.compile(rf"`(?P<section>(?:{SECTIONS})\.)(?P<name>(?!json|py)\w+)`")  # but not model.json or train.py
+SECTIONS = "model|train|data|metrics|detector|inpainting|trigger|link|trace"
+OPTION = re.compile(rf"`(?P<section>(?:{SECTIONS})\.)(?P<name>(?!json|py|csv)\w+)`")  # but not such files as model.json
 NO_MEMORY = re.compile("out ?of ?memory|insufficient memory|allocate memory|bad_alloc", re.IGNORECASE)
 
 _spellings = [r"`\g<name>`"]

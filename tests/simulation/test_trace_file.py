@@ -79,29 +79,29 @@ def test_every_spelling_gives_the_same_trace(load, name):
 @pytest.mark.parametrize(
     ("content", "cause", "options"),
     [
-        (table("time,mbps", [7, 7.5, 8]), "--trace.time_unit", {"time_unit": "s"}),
-        (table("time_s,throughput", [7, 7.5, 8]), "--trace.rate_unit", {"rate_unit": "Mbps"}),
+        (table("time,mbps", [7, 7.5, 8]), "`time_unit`", {"time_unit": "s"}),
+        (table("time_s,throughput", [7, 7.5, 8]), "`rate_unit`", {"rate_unit": "Mbps"}),
         (table("time_s,rate mb/s", [7, 7.5, 8]), "bits or bytes", {"rate_unit": "Mbit/s"}),
         (table("time_s,a_mbps,b_mbps", ["7,1", "7.5,1", "8,1"]), "'a_mbps', 'b_mbps'", {"rate_column": "B Mbps"}),
-        (table("time_s,download_mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
-        (table("time_s,DLThroughput_Mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
-        (table("time_s,dlthroughput_mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
-        (table("time_s,Link speed Mbps", [7, 7.5, 8]), "--trace.rate_column", {"rate_column": "2"}),
-        (table("time_s,direction,mbps", ["7,DL", "8,DL", "9,DL"]), "--trace.rows", {"rows": "direction=dl"}),
-        (table("time_s,kind,mbps", ["7,DL", "8,other", "9,UL"]), "--trace.rows all", {"rows": "all"}),
-        (table("timestamp,mbps", [1200000000, 1200000500, 1200001000]), "--trace.time_unit", {"time_unit": "ms"}),
-        (table("time_s,mbps", [7, 7, 8]), "--trace.repeats", {"repeats": "spread"}),
-        (table("time_s,mbps", [7, 7, 8, 8, 9], [1, 0.5, 0, 0, 1200.25]), "--trace.repeats", {"repeats": "sum"}),
-        (table("time_s,mbps", [7, 7, 8, 8, 9], [1, 2, 0, 0, 1200.25]), "--trace.repeats", {"repeats": "mean"}),
+        (table("time_s,download_mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
+        (table("time_s,DLThroughput_Mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
+        (table("time_s,dlthroughput_mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
+        (table("time_s,Link speed Mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
+        (table("time_s,direction,mbps", ["7,DL", "8,DL", "9,DL"]), "`rows`", {"rows": "direction=dl"}),
+        (table("time_s,kind,mbps", ["7,DL", "8,other", "9,UL"]), "`rows` all", {"rows": "all"}),
+        (table("timestamp,mbps", [1200000000, 1200000500, 1200001000]), "`time_unit`", {"time_unit": "ms"}),
+        (table("time_s,mbps", [7, 7, 8]), "`repeats`", {"repeats": "spread"}),
+        (table("time_s,mbps", [7, 7, 8, 8, 9], [1, 0.5, 0, 0, 1200.25]), "`repeats`", {"repeats": "sum"}),
+        (table("time_s,mbps", [7, 7, 8, 8, 9], [1, 2, 0, 0, 1200.25]), "`repeats`", {"repeats": "mean"}),
         (
             table("time_s,modem,mbps", ["7,a", "7,b", "8,a", "8,b", "9,a"], [1.5, 9, 0, 9, 1200.25]),
-            "--trace.rows 'modem=a'",
+            "`rows` 'modem=a'",
             {"rows": "modem=a"},
         ),
         ("time_ms;kbps\n0;1.500\n500;0\n1000;1.200.250", "Line 2: '1.500'", {"decimal": "comma"}),
         (
             CLEAN.partition("\n")[2],
-            "--trace.time_column",
+            "`time_column`",
             {"time_column": "1", "rate_column": "2", "time_unit": "s", "rate_unit": "Mbps"},
         ),
     ],
@@ -185,7 +185,7 @@ def test_uneven_steps_written_by_hand_are_no_holes(load):
 
 def test_idle_ends_and_constant_outage_are_pointed_out(load):
     content = table("time_s,mbps", range(7), [0, 0, 3, 0, 2, 0.01, 0])
-    assert [("--trace.trim" in note, "outage throughout" in note) for note in load(content).notes] == [
+    assert [("`trim`" in note, "outage throughout" in note) for note in load(content).notes] == [
         (True, False),
         (False, True),
     ]

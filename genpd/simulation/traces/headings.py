@@ -50,11 +50,11 @@ def choose_columns(header: Sequence[str], settings: TraceSettings) -> tuple[int,
             problem = f"No column is {repr(asked) if asked else f'plainly the {PLAINLY[kind]}'}"
             raise InputError(
                 f"{f'Several columns could be the {kind}' if found else problem}: it has {', '.join(listed)}. "
-                f"Give a heading or a number with --trace.{kind}_column."
+                f"Give a heading or a number with `trace.{kind}_column`."
             )
         chosen += found
     if chosen[0] == chosen[1]:
-        raise InputError(f"{header[chosen[0]]!r} cannot be both columns. Check --trace.time_column and rate_column.")
+        raise InputError(f"{header[chosen[0]]!r} cannot be both `trace.time_column` and `trace.rate_column`.")
     return chosen[0], chosen[1]
 
 
@@ -84,7 +84,7 @@ def named_columns(header: Sequence[str], asked: str) -> list[int]:
 
 def rate_scale(heading: str, unit: str | None) -> float:
     """Return the Mbps in one unit of a column: `unit` if it is given, else what the heading says."""
-    advice = "Give one such as Mbps, kbit/s or MB/s with --trace.rate_unit."
+    advice = "Give one such as Mbps, kbit/s or MB/s with `trace.rate_unit`."
     if unit is None and " ".join(words_of(heading)) == G_NETTRACK_RATE:
         unit = G_NETTRACK_UNIT
     match = RATE_UNIT.fullmatch(unit) if unit else RATE_UNIT.search(heading)

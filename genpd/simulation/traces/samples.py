@@ -43,13 +43,13 @@ def read_samples(text: str, settings: TraceSettings) -> tuple[np.ndarray, np.nda
     labelling = _labelling_columns(table, settings, {rate_index, *timing})
     rates, *others = table.columns([rate_index], timing + labelling)
     if not rates.texts:
-        raise InputError(f"{rates.heading!r} has no values. Choose another column with --trace.rate_column.")
+        raise InputError(f"{rates.heading!r} has no values. Choose another column with `trace.rate_column`.")
     is_kept = _uplink_rows(rates, others[len(timing) :], settings, notes)
     rates, times, *fractions = (_only(column, is_kept) for column in (rates, *others[: len(timing)]))
 
     scale = rate_scale(rates.heading, settings.rate_unit)
-    mark = settings.decimal or decimal_mark([times, rates], table.separator, "Give --trace.decimal point or comma.")
-    times_s = read_times(times, mark, settings.time_unit, "Give --trace.time_unit s, ms, us or ns.").since_first_s
+    mark = settings.decimal or decimal_mark([times, rates], table.separator, "Give `trace.decimal` point or comma.")
+    times_s = read_times(times, mark, settings.time_unit, "Give `trace.time_unit` s, ms, us or ns.").since_first_s
     for column in fractions:
         times_s = times_s + read_numbers(column, mark) * SECONDS_PER_UNIT[str(time_unit_of(column.heading))]
         column.require(np.isfinite(times_s), "is no time. Fill it in, or delete the row.")
@@ -68,7 +68,7 @@ def _labelling_columns(table: Table, settings: TraceSettings, used: set[int]) ->
         return []
     asked = named_columns(table.header, settings.rows.partition("=")[0])[:1] if settings.rows else []
     if settings.rows and not (asked and "=" in settings.rows):
-        raise InputError(f"--trace.rows {settings.rows} names no column. Write HEADING=VALUE, as direction=UL.")
+        raise InputError(f"`trace.rows` {settings.rows} names no column. Write HEADING=VALUE, as direction=UL.")
     directed = {index for row in table.head for index, cell in enumerate(row) if _direction_in(cell)}
     return asked + [
         index
@@ -82,7 +82,7 @@ def _uplink_rows(rates: Cells, labels: list[Cells], settings: TraceSettings, not
         value = settings.rows.partition("=")[2].strip().lower()
         is_kept = np.array([text.lower() == value for text in labels[0].texts])
         if not is_kept.any():
-            raise InputError(f"No row has {settings.rows}. Give --trace.rows a value such as {labels[0].texts[0]!r}.")
+            raise InputError(f"No row has {settings.rows}. Give `trace.rows` a value such as {labels[0].texts[0]!r}.")
         return is_kept
     for column in labels:
         directions = {text: _direction_in(text) for text in dict.fromkeys(column.texts)}
@@ -91,7 +91,7 @@ def _uplink_rows(rates: Cells, labels: list[Cells], settings: TraceSettings, not
         if "up" not in directions.values() or any(text and not way for text, way in directions.items()):
             raise InputError(
                 f"{column.heading!r} marks rows as {', '.join(map(repr, list(directions)[:4]))}, which may be a "
-                f"downlink. Choose the uplink's with --trace.rows '{column.heading}=VALUE', or give --trace.rows all."
+                f"downlink. Choose the uplink's with `trace.rows` '{column.heading}=VALUE', or give `trace.rows` all."
             )
         notes.append(f"Only the rows that {column.heading!r} marks as the uplink were read.")
         return np.array([directions[text] == "up" for text in column.texts])
@@ -139,10 +139,10 @@ def _one_at_a_time(
     if settings.repeats in ("sum", "mean"):
         return moments_s, np.bincount(moment, rates_mbps) / (repeats if settings.repeats == "mean" else 1)
     if settings.repeats is None and np.mean(repeats > 1) >= 0.5:
-        choices = [f"--trace.rows '{one.heading}={one.texts[0]}'" for one in labels if len(set(one.texts)) > 1][:1]
+        choices = [f"`trace.rows` '{one.heading}={one.texts[0]}'" for one in labels if len(set(one.texts)) > 1][:1]
         raise InputError(
-            "Its rows share their times. Give --trace.repeats spread if the clock is coarse, sum if they are parallel "
-            f"streams, or mean. Or keep one kind, with {choices[0] if choices else '--trace.rows HEADING=VALUE'}."
+            "Its rows share their times. Give `trace.repeats` spread if the clock is coarse, sum if they are parallel "
+            f"streams, or mean. Or keep one kind, with {choices[0] if choices else '`trace.rows` HEADING=VALUE'}."
         )
     if settings.repeats is None and repeats.max() > 1:
         notes.append(f"{repeats[repeats > 1].sum()} rows share a time, and last for equal parts of its step.")

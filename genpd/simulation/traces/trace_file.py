@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from genpd.core.errors import InputError
+from genpd.core.errors import InputError, spell_options
 from genpd.core.table import reading
 from genpd.simulation.traces import iperf3
 from genpd.simulation.traces.samples import read_samples
@@ -25,9 +25,9 @@ def read_trace(path: Path, settings: TraceSettings) -> Trace:
     with reading(path) as text:
         steps_s, rates_mbps, notes = _read(text, settings)
         if steps_s.sum() > MAX_DAYS * 86_400:
-            raise InputError(f"It lasts over {MAX_DAYS} days. Check the times, or give --trace.time_unit.")
+            raise InputError(f"It lasts over {MAX_DAYS} days. Check the times, or give `trace.time_unit`.")
         used = _without_idle_ends(steps_s, rates_mbps, settings.trim, notes)
-    trace = Trace(path.stem, steps_s[used], rates_mbps[used], notes)
+    trace = Trace(path.stem, steps_s[used], rates_mbps[used], [spell_options(note) for note in notes])
     if trace.outage_share == 1:
         mean_mbps = trace.mean_mbps(0, trace.duration_s)
         trace.notes.append(
@@ -68,7 +68,7 @@ def _filled(
     """Give each rate the time until the next, the last one a usual step, and holes what the user chose."""
     usual_s = float(np.quantile(steps_s, 0.5, method="lower"))
     if not usual_s:
-        raise InputError("Its rows are under a microsecond apart. Check the times, or give --trace.time_unit.")
+        raise InputError("Its rows are under a microsecond apart. Check the times, or give `trace.time_unit`.")
     is_even = np.mean(np.abs(steps_s - usual_s) < usual_s / 2) >= EVEN_SHARE
     steps_s = np.append(steps_s, usual_s)
     holes = np.flatnonzero(steps_s > HOLE_STEPS * usual_s)
@@ -78,7 +78,7 @@ def _filled(
     steps_s[holes] = usual_s
     if settings.holes == "outage":
         return np.insert(steps_s, holes + 1, lengths_s), np.insert(rates_mbps, holes + 1, 0), []
-    note = f"{lengths_s.sum():.1f} s without samples were cut out. --trace.holes outage or hold keeps that time."
+    note = f"{lengths_s.sum():.1f} s without samples were cut out. `trace.holes` outage or hold keeps that time."
     return steps_s, rates_mbps, [note]
 
 
@@ -87,5 +87,5 @@ def _without_idle_ends(steps_s: np.ndarray, rates_mbps: np.ndarray, trims: bool,
     inner = slice(active[0], active[-1] + 1) if len(active) else slice(None)
     idle_s = steps_s.sum() - steps_s[inner].sum()
     if not trims and idle_s >= NOTABLE_IDLE_S:
-        notes.append(f"Its ends have {idle_s:.1f} s at almost no rate. If that is idle logging, add --trace.trim.")
+        notes.append(f"Its ends have {idle_s:.1f} s at almost no rate. If that is idle logging, add `trace.trim`.")
     return inner if trims else slice(None)
