@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -66,7 +67,17 @@ def test_tables_and_plots_are_ready_for_a_paper(folder):
 
 
 def test_latex_keeps_a_bracket_or_a_blank_line_as_text():
-    assert escape("[1em]\n\n-2 ± 1 a-1") == r"{[}1em{]} $-$2 $\pm$ 1 a-1"
+    assert escape("[1em]\n\n-2 ± 1 a-1 (-3") == r"{[}1em{]} $-$2 $\pm$ 1 a-1 ($-$3"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.parametrize("packages", ["booktabs,graphicx", "booktabs"])
+def test_the_tables_compile_and_fit_a_column(folder, tmp_path, packages):
+    tables = "".join(path.read_text() for path in folder.glob("paper/*.tex"))
+    head = rf"\documentclass[twocolumn]{{article}}\usepackage{{{packages}}}\begin{{document}}"
+    (tmp_path / "paper.tex").write_text(head + tables + r"\end{document}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, check=True)
+    assert (b"Overfull" in done.stdout) == ("graphicx" not in packages)
 
 
 def test_no_two_models_share_a_colour():
