@@ -122,6 +122,8 @@ class VideoDrive(Drive):
             packets.stamps = None
         # AVI stores only the order of decoding, so its frames are counted from the start and not sought.
         self._decoder = VideoDecoder(self.path, place, packets, is_counted=container.format.name == "avi")
+        if stream.codec_context.has_b_frames:
+            self._decoder.count_if_misstamped()
         self._report_losses(packets, container.format.name == "mpegts")
         if container.duration is None and "matroska" in container.format.name and not packets.is_cut:
             self._leave_out(f"was never finished, as after a loss of power. Its {len(packets.is_key)} frames are used.")
@@ -132,7 +134,7 @@ class VideoDrive(Drive):
         else:
             raise InputError(f"{self.path} stores no frame rate. Give it with `data.fps`.")
         if repeats.may_repeat(packets.sizes_bytes, packets.is_key, stream.width * stream.height):
-            self._skip_repeats(times_s, is_seekable=packets.stamps is not None and container.format.name != "avi")
+            self._skip_repeats(times_s)
         return times_s[:: self._step]
 
     def _report_losses(self, packets: Packets, is_transport_stream: bool) -> None:
@@ -155,8 +157,8 @@ class VideoDrive(Drive):
             header = file.read(4)
         return len(header) == 4 and header[0] == TS_SYNC and header[3] & TS_PADDED > 0 and not header[1] & 0x40
 
-    def _skip_repeats(self, times_s: np.ndarray, is_seekable: bool) -> None:
-        first = max(0, len(times_s) - repeats.SAMPLE_FRAMES) // 2 if is_seekable else 0
+    def _skip_repeats(self, times_s: np.ndarray) -> None:
+        first = max(0, len(times_s) - repeats.SAMPLE_FRAMES) // 2  # counted frames have one keyframe, at 0
         with suppress(InputError):
             indices = range(self._decoder.keyframe_before(first), len(times_s))[: repeats.SAMPLE_FRAMES]
             each = repeats.frames_per_picture(map(self._stored, indices)) if len(indices) > 1 else 1

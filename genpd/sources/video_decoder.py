@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, dropwhile, takewhile
+from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
 
 import av
@@ -14,6 +14,7 @@ from genpd.sources.video_index import Packets, demuxed
 LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist saved as a video must not reach the network
 #: These mark each frame in which they conceal damage. Told to stop at any error, they also stop at sound open GOPs.
 MARKS_DAMAGE = frozenset({"h264", "mpeg1video", "mpeg2video", "mpeg4"})
+PROBED_FRAMES = 24  # among which an encoder that uses B-frames has some
 
 
 class DamageError(Exception):
@@ -88,6 +89,16 @@ class VideoDecoder:
     def keyframe_before(self, index: int) -> int:
         """Return the frame from which decoding reaches `index`."""
         return int(self.stamps.searchsorted(self._stamp_of(self._key_before(index))))
+
+    def count_if_misstamped(self) -> None:
+        """Count the frames if their stamps follow the order of decoding, as when a raw stream was put in a file."""
+        stamps = self._packets.stamps
+        if self._is_counted or stamps is None or (np.diff(stamps) < 0).any():
+            return
+        with suppress(DamageError), open_video(self._path) as container:
+            stream = container.streams.video[self._stream]
+            frames = islice(decoded(stream.codec_context, demuxed(container, stream)), PROBED_FRAMES)
+            self._is_counted = bool((np.diff([frame.pts or 0 for frame in frames]) < 0).any())
 
     def drop_torn_end(self) -> int:
         """Forget the frames after the last one that decodes, and return how many they were."""

@@ -139,6 +139,19 @@ def test_keyframes_that_lean_on_earlier_frames_can_be_sought(tmp_path, name):
     assert ([nearest(drive.frame(index)) for index in order], drive.left_out) == (order, [])
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_raw_stream_that_was_stamped_in_the_order_of_decoding_is_sound(tmp_path, name):
+    raw = save_video(tmp_path / "a.h264", FRAMES, 30, options={"g": "12", "b_strategy": "0"})
+    with av.open(raw) as source, av.open(tmp_path / name, "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for number, packet in enumerate(one for one in source.demux() if one.size):
+            packet.stream, packet.time_base, packet.duration = stream, Fraction(1, 30), 1
+            packet.pts = packet.dts = number
+            target.mux(packet)
+    drive, order = VideoDrive(tmp_path / name, "a"), [*range(59, 0, -7), 1, 2, 3]
+    assert [nearest(drive.frame(index)) for index in order] == order
+
+
 @pytest.mark.parametrize("name", ["h264.ts", "mpeg2.ts"])
 def test_a_transport_stream_may_start_anywhere_and_end_in_unused_space(tmp_path, name):
     codec, options = OPEN_GOPS[name]
