@@ -112,11 +112,14 @@ class Seen:
     def first_unseen(self, drive: Drive) -> float:
         """Return the first frame that is not recorded, going by a drive's files alone. Nothing is decoded."""
         if drive not in self._first_unseen:
-            names: list[str] = []
+            ends: list[float] = [0]
             with suppress(OSError):  # reading the clip will report it
-                names += drive.identities if drive.kind in self._kinds else []
-                names += [_exact_name(drive)] if _family(drive) in self._families else []
-            self._first_unseen[drive] = max((self._ends.get(name, 0) for name in names), default=0)
+                if drive.kind in self._kinds:  # a part's own frame numbers say nothing of the whole
+                    known = self._ends.keys() & drive.identities
+                    ends += [self._ends[name] if name == drive.identity else math.inf for name in known]
+                if _family(drive) in self._families:
+                    ends.append(self._ends.get(_exact_name(drive), 0))
+            self._first_unseen[drive] = max(ends)
         return self._first_unseen[drive]
 
     def among(self, windows: Sequence[Window], suspects: Iterable[Window]) -> set[Window]:

@@ -45,9 +45,9 @@ def choose_unseen(windows: Sequence[Window], trained_on: Iterable[str], count: i
             break
         if not (chosen := spread([window for window in windows if window not in left_out], count)):
             break
-    reason = "clips left out for every model, because one was trained on them or on their journey."
+    reason = "left out for every model, because one was trained on that footage or on its journey."
     counts = Counter(window.drive for window in windows if window in left_out)
-    skipped = [Skipped(drive.name, f"{clips} {reason}") for drive, clips in counts.items()]
+    skipped = [Skipped(drive.name, f"{clips} clip{'s' * (clips > 1)} {reason}") for drive, clips in counts.items()]
     return Chosen(chosen, len(windows) - len(left_out), skipped)
 
 

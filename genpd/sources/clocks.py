@@ -8,6 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from genpd.sources.drive import usual_step
 
+MAX_FPS = 500  # stamps that imply more are counters
+MAX_STEP_S = 1000 / MAX_FPS  # between frames, so that only one unit of time can fit
 RESTART_GAP_S = 2.5  # put where a clock restarted, so that no clip crosses the place
 MAX_SWAP_STEPS = 5  # a frame that comes later than this is not merely out of order
 COARSE_SHARE = 0.1  # of stamps that repeat the one before
@@ -62,6 +64,18 @@ def believable(stamps_s: np.ndarray, logged_s: np.ndarray, is_zero: np.ndarray) 
     sound = np.flatnonzero(is_sound)
     before = sound[np.maximum(sound.searchsorted(np.arange(len(stamps_s)), "right") - 1, 0)]
     return stamps_s[before] + (logged_s - logged_s[before])
+
+
+def is_frame_step(step_s: float) -> bool:
+    """Whether a camera's frames could be this far apart."""
+    return 1 / MAX_FPS <= step_s < MAX_STEP_S
+
+
+def is_miscounted(stamps_s: np.ndarray, logged_s: np.ndarray) -> bool:
+    """Whether a camera's stamps hold a count, or a wrong unit. A simulator's clock may just run slow or fast."""
+    step_s, logged_step_s = usual_step(stamps_s), usual_step(logged_s)
+    is_odd = not is_frame_step(step_s) or not (stamps_s % 1).any()
+    return is_odd and is_frame_step(logged_step_s) and not 0.5 < step_s / logged_step_s < 2
 
 
 def mean_fps(times_s: np.ndarray) -> float:

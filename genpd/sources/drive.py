@@ -105,7 +105,7 @@ class Drive(ABC):
 
     @cached_property
     def identities(self) -> list[str]:
-        """Its `identity`, and that of each part which is a recording of its own when it is named alone."""
+        """Its `identity`, and that of each part which format 1 may have recorded as a drive of its own."""
         return [self.identity]
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -14,7 +15,7 @@ from genpd.core.size import Size
 from genpd.sources.bit_depth import BitDepth
 from genpd.sources.clocks import RESTART_GAP_S, believable, mean_fps, timeline
 from genpd.sources.drive import Drive, Skipped, usual_fps, usual_step
-from genpd.sources.names import Series
+from genpd.sources.names import Series, format_1_ends
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 STAND_IN_FPS = 15.0
@@ -111,6 +112,11 @@ class FramesDrive(Drive):
 
     def content_id(self) -> str:
         return fingerprint(self.path / name for name in self._ends)
+
+    @cached_property
+    def identities(self) -> list[str]:
+        parts = (fingerprint(self.path / name for name in ends) for ends in format_1_ends(self.names))
+        return [self.identity, *(f"{self.kind}:{part}" for part in parts)]
 
     def frame(self, index: int) -> np.ndarray:
         return self._bit_depth.to_8_bits(lambda at: read_image(self.path / self.names[at]), index, len(self.names))

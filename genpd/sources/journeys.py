@@ -12,8 +12,8 @@ from genpd.core.names import unique_names
 from genpd.sources.drive import Drive
 
 CAMERA = re.compile(
-    r"(?<![a-z])(?:cam(?:era)?[_-]?\d{0,2}(?!\d)|front|rear|back|cent(?:er|re)|(?<!turn.)(?:left|right)(?!.?turn))"
-    r"(?![a-z])|^image_0?[0-3]$"
+    r"(?<![a-z])(?:(?:cam|omni)[_-][flrb]\d?(?!\d)|[lr]?cam(?:era)?[_-]?\d{0,2}(?!\d)|front|rear|back|cent(?:er|re)"
+    r"|(?<!turn.)(?:left|right)(?!.?turn))(?![a-z])|^image_0?[0-3]$|^data_(?:rect|rgb)$|^rgb(?:_augmented)?$"
 )
 #: What else stands in a camera's name, such as `stereo_front_left` or `rgb_rear`.
 QUALIFIER = re.compile(

@@ -12,23 +12,24 @@ from pathlib import Path
 import numpy as np
 
 from genpd.core.errors import InputError
+from genpd.sources.clocks import MAX_FPS, MAX_STEP_S
 from genpd.sources.drive import usual_step
 
 NS = 10**9
 DATE_TIME = r"(?:19|20)\d\d[_.-]?[01]\d[_.-]?[0-3]\d(?:[_t -]|--)?[0-2]\d[_:.-]?[0-5]\d[_:.-]?[0-5]\d"
 STAMP = re.compile(
     rf"(?P<date>{DATE_TIME})(?:(?P<mark>[_.,-]?)(?P<fraction>\d{{1,9}}))?"
-    r"|(?P<unix>[1-3]\d{9})(?:(?P<unix_mark>[_.-]?)(?P<unix_fraction>\d{1,9}))?"
+    r"|(?P<whole>1\d{9}(?:\d{3}){1,3})"
+    r"|(?P<unix>[1-3]\d{9})(?:(?P<unix_mark>[_.,-])(?P<unix_fraction>\d{1,9}))?"
 )
 #: A date and time, a Unix time, seconds with a fraction, or a counter. Most numbers are told from the first at once.
 NUMBER = re.compile(
-    rf"((?=\d)(?:\d{{1,3}}(?![\d.])|0\d*(?![\d.])|{DATE_TIME}(?:[_.,-]?\d{{1,9}})?(?!\d)|[1-3]\d{{9}}[_-]\d{{1,9}}(?!\d)"
+    rf"((?=\d)(?:\d{{1,3}}(?![\d.])|0\d*(?![\d.])|{DATE_TIME}(?:[_.,-]?\d{{1,9}})?(?!\d)|[1-3]\d{{9}}[_,-]\d{{1,9}}(?!\d)"
     r"|\d{9,}\.\d+|^\d+\.\d+$|\d+\.\d+(?=_?m?s(?:ec)?(?![a-z]))|\d+))"
 )
 UNIT = re.compile(r"_?([mun]?s)(?:ec)?(?![a-z])")
 NS_PER_UNIT = {"s": NS, "ms": 10**6, "us": 1000, "ns": 1}
 MAX_CAMERAS = 8
-MAX_FPS = 500  # stamps that imply more are counters
 PAUSE_S = 1.5
 
 
@@ -67,6 +68,19 @@ def time_in(name: str) -> float | None:
     """Return the date and time in a name, to the second, as Unix time."""
     match = re.search(rf"(?<!\d){DATE_TIME}", name.lower())
     return _date_s(match[0]) if match else None
+
+
+def format_1_ends(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the first and last of each run of names that differ in one number, which format 1 took for a drive."""
+    rows = [re.split(r"(\d+)", Path(name).stem) for name in names]
+    if len(set(map(len, rows))) > 1:
+        return []
+    counts = {place: len({row[place] for row in rows}) for place in range(len(rows[0]) - 2, 0, -2)}
+    place = _frame_number_places(counts, len(rows), is_cityscapes=False)[0]
+    runs = defaultdict(list)
+    for name, row in zip(names, rows, strict=True):
+        runs[Path(name).parent, *row[:place], *row[place + 1 :]].append((int(row[place]), name))
+    return [(min(run)[1], max(run)[1]) for run in runs.values() if len(run) > 1]
 
 
 def _series_of(folder: Path, rows: list[list[str]]) -> Iterable[Series]:
@@ -166,22 +180,31 @@ def _stamps_ns(texts: Sequence[str], following: str) -> np.ndarray | None:
         stamps = [round(_number(text) * NS_PER_UNIT[unit[1]]) for text in texts]
         return np.array(stamps) if max(stamps) < 2**63 else None
     if texts[0].isdecimal() and len(texts[0]) in (13, 16, 19) and texts[0][0] == "1":
-        is_even = all(len(text) == len(texts[0]) and text.isdecimal() and text[0] == "1" for text in texts)
-        return np.array(texts, np.int64) * 10 ** (19 - len(texts[0])) if is_even else None
+        return _whole_unix_ns(texts)
     seconds, fractions, is_decimal = [], [], False
     for text in texts:
         match = STAMP.fullmatch(text)
-        if not match or (second := _date_s(match["date"]) if match["date"] else int(match["unix"])) is None:
+        if not match or match["whole"]:
+            return None
+        if (second := _date_s(match["date"]) if match["date"] else int(match["unix"])) is None:
             return None
         seconds.append(second)
         fractions.append(match["fraction"] or match["unix_fraction"] or "")
-        is_decimal |= "." in (match["mark"], match["unix_mark"])
+        is_decimal |= match["mark"] == "." or match["unix_mark"] in (".", ",")
     if is_decimal:
         fractions_ns = [int(fraction.ljust(9, "0")) for fraction in fractions]
     else:  # a whole number of some unit, perhaps unpadded; under three digits it is a count
         width = max(map(len, fractions))
         fractions_ns = [int(fraction or 0) * 10 ** (9 - width if width > 2 else 0) for fraction in fractions]
     return np.array(seconds, np.int64) * NS + fractions_ns
+
+
+def _whole_unix_ns(texts: Sequence[str]) -> np.ndarray | None:
+    """Read Unix times in ms, us or ns. A smaller unit since power-on looks alike, but gives no camera's rate."""
+    if not all(len(text) == len(texts[0]) and text.isdecimal() and text[0] == "1" for text in texts):
+        return None
+    stamps_ns = np.array(texts, np.int64) * 10 ** (19 - len(texts[0]))
+    return stamps_ns if usual_step(np.sort(stamps_ns)) < MAX_STEP_S * NS else None
 
 
 @lru_cache(64)

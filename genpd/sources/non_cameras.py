@@ -1,6 +1,7 @@
 """Telling depth, labels, masks and views from above from a camera's pictures."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,23 +15,27 @@ from genpd.sources.frames import read_image
 PLAIN = {
     "depth": r"depths?|depthmaps?|disparit(?:y|ies)",
     "labels": r"labels?|labelids|semantics?|semseg|segmentations?|segmentation\w+|panoptic|\w*annot|annotations?"
-    r"|gtfine|gtcoarse|groundtruth",
+    r"|gtfine|gtcoarse|groundtruth|(?:class|instance)gt|segmaps?|segm|instanceids",
     "masks": r"masks?|masked",
     "a view from above": r"bev|topdown|topview|birds?(?:eye)?view|birds?eye|routemap",
-    "optical flow": r"opticalflow|optflow",
+    "optical flow": r"opticalflow|optflow|sceneflow",
+    "surface normals": r"surfacenormals?|normalmaps?",
 }
 #: Words that say so only with nothing else, as `seg_front` does, and `seg_01` or `traffic_flow` do not.
 DOUBTFUL = {
-    "depth": r"disp|lidar",
+    "depth": r"disp|lidar|confidence",
     "labels": r"seg|sem|gt|instances?|label(?:l?ed)",
     "optical flow": r"flow",
     "surface normals": r"normals",
 }
 FILLER = re.compile(
     r"front|rear|back|left|right|cent(?:er|re)|cam(?:era)?\d*|images?|imgs?|data|maps?|raw|rect|colou?r|rgb|png|full"
-    r"|train|val|test|class|vis|forward|backward"
+    r"|train|val|test|class|frames?|ids?|vis|forward|backward"
 )
-COMPOUNDS = re.compile(r"\b(top|birds?|bird s|optical|ground|route) (down|view|eye|flow|truth|map)(?: (view))?")
+COMPOUNDS = re.compile(
+    r"\b(?:top|birds?|bird s|optical|scene|ground|route|surface|normal|gt) "
+    r"(?:down|view|eye|flow|truth|map|normals?|fine|coarse)(?: view)?"
+)
 LOSSY_SUFFIXES = (".jpg", ".jpeg")
 LABEL_BYTES_SHARE, HEADER_BYTES = 0.25, 2048  # of the raw size, which no camera's lossless picture gets under
 MAX_CLASSES = 64
@@ -53,6 +58,24 @@ def named_as(name: str, is_whole: bool = False) -> str | None:
         return next(filter(None, meant))
     meant = [_meaning(word, is_alone=True) for word in words]
     return meant[0] if meant and all(meant) else None
+
+
+def told_from_twin(name: str, twins: Iterable[str], is_inner: bool) -> str | None:
+    """Return what a name says that pictures are, given those that stand in its place in the paths of like series.
+
+    Args:
+        name: Such as `town_#_seg`, which says labels beside `town_#`.
+        twins: The other names.
+        is_inner: Whether the paths go on alike below it. Then `lane_masks` says masks beside any plain name.
+    """
+    words = words_of(name)
+    for twin in twins if any(_meaning(word, is_alone=True) for word in words) else ():
+        shared = words_of(twin)
+        rest = " ".join(word for word in words if word not in shared)
+        is_plainer = all(word in words or FILLER.fullmatch(word) for word in shared)
+        if (is_plainer or is_inner) and not named_as(twin) and (what := named_as(rest)):
+            return what
+    return None
 
 
 def looks_like(path: Path) -> str | None:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from genpd.core.errors import InputError
@@ -12,9 +13,11 @@ from genpd.sources.footage import Footage
 from genpd.sources.frames import FramesDrive
 from genpd.sources.layouts import LAYOUTS
 from genpd.sources.names import Series, numbered_series
-from genpd.sources.non_cameras import looks_like, named_as, not_a_camera
+from genpd.sources.non_cameras import looks_like, named_as, not_a_camera, told_from_twin
 from genpd.sources.settings import DataSettings
 from genpd.sources.walk import Folder, suffix_of
+
+MAX_TWINS = 100  # that a series is compared with
 
 
 @dataclass
@@ -121,6 +124,7 @@ def _mark_non_cameras(found: list[Candidate], has_other_cameras: bool) -> None:
     general = [one for one in found if not one.name]
     for one in general:
         one.other = named_as(one.place.name) or named_as(one.series.pattern)
+    _mark_twins(general)
     unknown = [one for one in general if not one.other]
     if len(unknown) + has_other_cameras > 1:
         looks = [looks_like(one.folder / one.series.names[len(one.series.names) // 2]) for one in unknown]
@@ -131,3 +135,15 @@ def _mark_non_cameras(found: list[Candidate], has_other_cameras: bool) -> None:
     if not has_other_cameras and all(one.other and not one.place.parts for one in found):
         for one in found:  # the user pointed straight at them
             one.other = None
+
+
+def _mark_twins(found: list[Candidate]) -> None:
+    """Compare series of one length whose paths differ in one name."""
+    alike: dict[tuple, dict[str, Candidate]] = defaultdict(dict)
+    for one in found:
+        path = (*one.place.parts, one.series.pattern)
+        for at, name in enumerate(path):
+            alike[len(one.series.names), path[:at], path[at + 1 :]][name] = one
+    for (_, _, below), twins in alike.items():
+        for name, one in twins.items() if len(twins) > 1 else ():
+            one.other = one.other or told_from_twin(name, islice(twins, MAX_TWINS), is_inner=len(below) > 1)

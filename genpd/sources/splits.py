@@ -1,6 +1,8 @@
 """The `train`, `val` and `test` that the user's folders state."""
 
 import os
+import re
+from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,9 +12,9 @@ from genpd.sources.footage import Footage
 
 SPLITS = ("train", "val", "test")
 FOLDERS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-#: These also name things that are no split, so they count only beside a twin, as does a file called `test.mp4`.
-DOUBTFUL = {"training": "train", "testing": "test"}
-NAMES = FOLDERS | DOUBTFUL
+NAMES = FOLDERS | {"training": "train", "testing": "test"}
+#: `test_track` and `test.mp4` may be no split, so they count only beside a twin: `train_track`, `train.mp4`.
+SPLIT_WORD = re.compile(rf"(?<![a-z])(?:{'|'.join(NAMES)})(?![a-z])")
 
 
 def split_of(path: Path) -> str | None:
@@ -21,26 +23,32 @@ def split_of(path: Path) -> str | None:
     if path.name in ("", ".."):
         path = path.resolve()
         return FOLDERS.get(path.name.lower())
-    if path.stem.lower() in NAMES and path.suffix and _has_twin(path):
-        return NAMES[path.stem.lower()]
     for place in (path, *path.parents):
         name = place.name.lower()
-        if name in FOLDERS or (name in DOUBTFUL and _has_twin(place)):
-            return NAMES[name]
+        if (word := SPLIT_WORD.search(name)) and (name in FOLDERS or _has_twin(place)):
+            return NAMES[word[0]]
     return None
 
 
 def _has_twin(path: Path) -> bool:
     try:
-        return len(_splits_in(path.parent.absolute(), path.suffix, path.parent.stat().st_mtime_ns)) > 1
+        return len(_splits_in(path.parent.absolute(), path.parent.stat().st_mtime_ns)[_shape(path.name)]) > 1
     except OSError:
         return False
 
 
 @lru_cache(64)
-def _splits_in(folder: Path, suffix: str, _changed_ns: int) -> set[str]:
-    stems = {entry.stem.lower() for entry in folder.iterdir() if entry.suffix == suffix}
-    return {NAMES[stem] for stem in stems if stem in NAMES}
+def _splits_in(folder: Path, _changed_ns: int) -> dict[str, set[str]]:
+    """Return the splits that a folder's names state, by what else they say."""
+    splits = defaultdict(set)
+    for entry in folder.iterdir():
+        if word := SPLIT_WORD.search(entry.name.lower()):
+            splits[_shape(entry.name)].add(NAMES[word[0]])
+    return splits
+
+
+def _shape(name: str) -> str:
+    return re.sub(r"\d+", "", SPLIT_WORD.sub("", name.lower()))
 
 
 def choose_split(footage: Footage, split: str | None) -> Footage:

@@ -30,7 +30,9 @@ UNREAD = {
         ".zip .tar .gz .tgz .bz2 .xz .7z .rar .zst .zstd": "Unpack it.",
         ".h5 .hdf5 .npy .npz .tfrecord .svo .svo2 .parquet": "Export its frames as PNG or JPEG, or as a video.",
         ".exr .dng .heic .avif .jxl .pfm .raw": "Convert such pictures to PNG or JPEG.",
-        ".sdp .m3u8 .m3u": "It only describes a stream. Record the stream, or give its address.",
+        ".m3u8 .m3u": "It only lists a stream's parts. Join them with `ffmpeg -i FILE -c copy drive.mkv`.",
+        ".sdp": "Relay its stream with `ffmpeg -protocol_whitelist file,udp,rtp -i FILE -c copy -f mpegts "
+        "udp://127.0.0.1:5600`, and give that address.",
     }.items()
     for suffix in suffixes.split()
 }

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from genpd import InputError
+from genpd.core.files import fingerprint
 from genpd.datamodules.seen import Seen
 from genpd.datamodules.splits import GAP_S, choose_unseen, chose_checkpoint, record_of, split, unseen_scenes
 from genpd.datamodules.windows import cut_windows
@@ -85,6 +86,25 @@ def test_format_1_entries_are_honoured(tmp_path):
     path = save_video(tmp_path / "drive.mp4", frames(51, seed=1))
     identity = windows_in(path)[0].drive.identity
     assert (unseen_starts(path, {identity}), unseen_starts(path, {f"{identity}@17"})) == ([], [17, 34])
+
+
+@pytest.mark.parametrize(
+    "name_of",
+    [
+        lambda n: f"{'sweeps' if n % 6 else 'samples'}/CAM_FRONT/n008__CAM_FRONT__{1533151603000000 + n * 83333}.png",
+        lambda n: f"run/20220415_1200{n // 20:02}_{n % 20 * 50:03}.png",
+    ],
+    ids=["nuScenes", "compact times"],
+)
+@pytest.mark.parametrize("end", ["", "@5"])
+def test_a_format_1_entry_for_a_part_covers_the_drive_that_it_is_now_joined_to(tmp_path, name_of, end):
+    paths = [tmp_path / name_of(n) for n in range(60)]
+    for path, frame in zip(paths, frames(60, seed=1), strict=True):
+        save_frames(path.parent, [frame], path.name)
+    part = [path for path in paths if path.parent.parent.name == "sweeps"] or paths[20:40]
+    windows = cut_windows(find_footage([str(tmp_path)], DataSettings()).drives, DataSettings())[0]
+    chosen = choose_unseen(windows, {f"frames:{fingerprint([part[0], part[-1]])}{end}"})
+    assert (len(windows), chosen.windows) == (3, [])
 
 
 def test_a_damaged_record_is_refused():

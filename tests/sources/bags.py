@@ -10,12 +10,24 @@ from tests.footage import moving_frames
 FRAMES = moving_frames(40, px_per_frame=3)
 START_S = 1_700_000_000
 ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.LATEST)
+STAMP = "builtin_interfaces/Time stamp\n"
+STAMPS = STAMP + "builtin_interfaces/Time control_time\n"
+TIRE = "float32 steering_tire_angle\nfloat32 steering_tire_rotation_rate"
+MOTION = "float32 speed\nfloat32 acceleration\nfloat32 jerk"
 for name, fields in {
     "foxglove_msgs/msg/CompressedVideo": "builtin_interfaces/Time timestamp\nstring frame_id\n"
     "uint8[] data\nstring format",
     "autoware_vehicle_msgs/msg/SteeringReport": "builtin_interfaces/Time stamp\nfloat32 steering_tire_angle",
     "autoware_vehicle_msgs/msg/VelocityReport": "std_msgs/Header header\nfloat32 longitudinal_velocity\n"
     "float32 lateral_velocity\nfloat32 heading_rate",
+    "ackermann_msgs/msg/AckermannDrive": "float32 steering_angle\nfloat32 steering_angle_velocity\n" + MOTION,
+    "autoware_auto_control_msgs/msg/AckermannLateralCommand": STAMP + TIRE,
+    "autoware_auto_control_msgs/msg/LongitudinalCommand": STAMP + MOTION,
+    "autoware_auto_control_msgs/msg/AckermannControlCommand": STAMP
+    + "AckermannLateralCommand lateral\nLongitudinalCommand longitudinal",
+    "autoware_control_msgs/msg/Lateral": STAMPS + TIRE + "\nbool is_defined_steering_tire_rotation_rate",
+    "autoware_control_msgs/msg/Longitudinal": STAMPS + MOTION + "\nbool has_acceleration\nbool has_jerk",
+    "autoware_control_msgs/msg/Control": STAMPS + "Lateral lateral\nLongitudinal longitudinal",
 }.items():
     ROS2.register(get_types_from_msg(fields, name))
 

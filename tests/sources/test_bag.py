@@ -280,6 +280,18 @@ def imu(stamp_s, frame="imu_link", covariance=0.0):
     return make("sensor_msgs/Imu", header(stamp_s, frame=frame), UPRIGHT, unknown, rates, unknown, rates, unknown)
 
 
+def control(stamp, angle):
+    lateral = make("autoware_control_msgs/Lateral", stamp, stamp, angle, 0, False)
+    longitudinal = make("autoware_control_msgs/Longitudinal", stamp, stamp, 8, 0, 0, True, False)
+    return make("autoware_control_msgs/Control", stamp, stamp, lateral, longitudinal)
+
+
+def older_control(stamp, angle):
+    lateral = make("autoware_auto_control_msgs/AckermannLateralCommand", stamp, angle, 0)
+    longitudinal = make("autoware_auto_control_msgs/LongitudinalCommand", stamp, 8, 0, 0)
+    return make("autoware_auto_control_msgs/AckermannControlCommand", stamp, lateral, longitudinal)
+
+
 def odometry(stamp_s):
     pose = make("geometry_msgs/Pose", make("geometry_msgs/Point", 0, 0, 0), UPRIGHT)
     parts = ("Pose", pose), ("Twist", twist(8, 0.5))
@@ -308,8 +320,10 @@ GYRO = {"roll_rate_rps": 1, "pitch_rate_rps": 2, "yaw_rate_rps": 3}
             1,
             {"speed_mps": 8, "yaw_rate_rps": 0.5, "steering": 0.25},
         ),
+        ({"/control": control(header(at(10)).stamp, 0.25)}, 1, {"steering": 0.25}),
+        ({"/control": older_control(header(at(10)).stamp, 0.25)}, 1, {"steering": 0.25}),
+        ({"/drive": make("ackermann_msgs/AckermannDrive", 0.25, 0, 8, 0, 0)}, 1.02, {"steering": 0.25}),
     ],
-    ids=["imu", "another clock", "optical", "imu first", "no gyro", "twist", "command", "autoware"],
 )
 @pytest.mark.parametrize("has_definitions", [True, False])
 def test_signals_are_on_the_cameras_clock(tmp_path, topics, t_s, values, has_definitions):
@@ -324,3 +338,17 @@ def test_signals_follow_a_clock_that_restarts(tmp_path):
     rows = camera(stamp=lambda n: 5 + n % 20 / 10) + [("/imu", at(n) + 0.03, imu(5 + n % 20 / 10)) for n in range(40)]
     drive = open_bag(write_bag(tmp_path / "a", rows))
     assert drive.signals["yaw_rate_rps"].times_s == pytest.approx(drive.times_s)
+
+
+@pytest.mark.parametrize(
+    ("stamp", "fps"),
+    [
+        (lambda n: n + 1, 10),
+        (lambda n: 1 + n * 100.5, 10),
+        (lambda n: int(at(n)) + n % 10 / 1e4, 10),
+        (lambda n: 5 + n / 40, 40),
+    ],
+    ids=["a count", "milliseconds as seconds", "microseconds as nanoseconds", "a slow simulator"],
+)
+def test_stamps_that_no_camera_could_have_give_way_to_the_time_of_logging(tmp_path, stamp, fps):
+    assert open_bag(write_bag(tmp_path / "a", camera(stamp=stamp))).fps == fps

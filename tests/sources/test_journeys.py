@@ -46,6 +46,11 @@ def find(*sources, **settings):
         ("{}/mav0/cam0/data", "{}/mav0/cam1/data"),
         ("{}/rgb_front", "{}/stereo_rear_left"),
         ("{}/center_{{}}.png", "{}/left_{{}}.png"),
+        ("{}/CAM_F0", "{}/CAM_L1"),
+        ("{}/image_lcam_front", "{}/image_rcam_front"),
+        ("{}/Stereo_Left/Omni_F", "{}/Stereo_Right/Omni_B"),
+        ("{}/image_00/data_rect", "{}/image_02/data_rgb"),
+        ("{}/rgb", "{}/rgb_augmented"),
         ("{}/front.mp4", "{}/rear.mp4"),
         ("front/{}.mp4", "rear/{}.mp4"),
         ("{}-front.mp4", "{}-left_repeater.mp4"),
@@ -93,6 +98,12 @@ def test_a_link_gives_a_drive_its_split(lay_out):
 def test_a_doubtful_name_is_a_split_only_beside_its_twin(lay_out):
     lay_out("a/test.mp4", "b/testing/x.mp4", "c/test.mp4", "c/train.mp4", "d/testing/x.mp4", "d/training/x.mp4")
     assert [drive.split for drive in find(".").drives] == [None, None, "test", "train", "test", "train"]
+
+
+def test_a_split_may_be_one_word_of_a_name_beside_its_twin(lay_out):
+    lay_out("a/Test_set", "a/Train_set", "b/train2017", "b/val2017", "c/test_1.mp4", "c/train_22.mp4")
+    lay_out("d/test_track", "d/train_station")
+    assert [drive.split for drive in find(".").drives] == ["test", "train", "train", "val", "test", "train", None, None]
 
 
 def test_scoring_takes_the_test_split_and_lists_the_others(lay_out):

@@ -51,6 +51,7 @@ TIMED_NAMES = {
     "compact": lambda n, ms: dated(ms, f"%Y%m%d_%H%M%S_{ms % 1000:03}000"),
     "all digits": lambda n, ms: dated(ms, f"%Y%m%d%H%M%S{ms % 1000:03}"),
     "iso": lambda n, ms: dated(ms, f"%Y-%m-%dT%H-%M-%S.{ms % 1000:03}Z"),
+    "decimal comma": lambda n, ms: str(UNIX_S + ms / 1000).replace(".", ","),
     "with a unit": lambda n, ms: f"frame_{ms / 1000:.1f}s",
     "counter and stamp": lambda n, ms: f"cam1_{n}_{UNIX_S * 1000 + ms}",
 }
@@ -75,6 +76,8 @@ def test_names_that_hold_times_need_no_rate_and_show_a_pause(tmp_path, form):
         lambda n: f"{UNIX_S + n // 10}_{n % 10}",
         lambda n: UNIX_S + n,
         lambda n: UNIX_S * 1000 + n,
+        lambda n: 315969629022515000 + n * 10**8,  # Argoverse
+        *(lambda n, start=10**digits: start + n * 10**8 for digits in (12, 13, 14)),  # nanoseconds since power-on
     ],
 )
 def test_a_counter_beside_a_date_is_no_time(tmp_path, name_of):
@@ -88,7 +91,7 @@ def test_a_counter_beside_a_date_is_no_time(tmp_path, name_of):
 @pytest.mark.parametrize(
     "lines",
     [
-        [ms / 1000 for ms in TIMES_MS],
+        [ms / 1000 - 0.2 for ms in TIMES_MS],
         ["# timecode format v2", *(f"{ms}.000" for ms in TIMES_MS)],
         [dated(ms, f"%Y-%m-%d %H:%M:%S.{ms % 1000:03}") for ms in TIMES_MS],
         ["frame,time_ms", *(f"{n},{ms}" for n, ms in enumerate(TIMES_MS))],
@@ -229,6 +232,25 @@ def test_what_is_named_as_no_camera_is_listed_unless_pointed_at(tmp_path, name):
     assert [drive.name for drive in footage.drives] == ["rgb_front"]
     assert [skip.name for skip in footage.skipped] == [name.partition("/")[0]]
     assert len(find(tmp_path / name, fps=15).drives) == 1
+
+
+@pytest.mark.parametrize(
+    ("camera", "other"),
+    [
+        ("rgb/a/{}", "lane_masks/a/{}"),
+        ("raw/a/{}", "depth_anything/a/{}"),
+        ("a/town_{}", "a/town_{}_seg"),
+        ("a/town_{}_rgb", "a/town_{}_disp"),
+        ("run1_rgb/{}", "run1_flow/{}"),
+        ("rgb/{}", "SurfaceNormals/{}"),
+    ],
+)
+def test_a_twin_of_a_camera_is_told_by_the_name_that_differs(tmp_path, camera, other):
+    for path, frames in ((tmp_path / camera, FRAMES), (tmp_path / other, FRAMES[::-1])):
+        save_frames(path.parent, frames, f"{path.name}.jpg")
+    footage = find(tmp_path, fps=15)
+    assert [distance(drive.frame(0), FRAMES[0]) < 15 for drive in footage.drives] == [True]
+    assert "not a camera's" in footage.skipped[0].reason
 
 
 def test_names_that_only_resemble_those_are_cameras(tmp_path):

@@ -17,7 +17,7 @@ from genpd.sources.bags.signals import read_signals
 from genpd.sources.bags.storage import Storage, Topic
 from genpd.sources.bags.video import VideoTopic
 from genpd.sources.bit_depth import BitDepth
-from genpd.sources.clocks import MAX_SKEW_S, believable, timeline
+from genpd.sources.clocks import MAX_SKEW_S, believable, is_miscounted, timeline
 from genpd.sources.drive import Drive, Skipped, usual_fps
 from genpd.sources.video_decoder import DamageError
 
@@ -59,7 +59,7 @@ class BagDrive(Drive):
         self.topic = self.camera = camera.topic.name
         self._bit_depth = BitDepth()
         stamps_s, logged_s = np.array(camera.times_ns, float).T / 1e9
-        believed_s = believable(stamps_s, logged_s, stamps_s == 0)
+        believed_s = None if is_miscounted(stamps_s, logged_s) else believable(stamps_s, logged_s, stamps_s == 0)
         self._order, times_s, self._stamps_s = timeline(logged_s if believed_s is None else believed_s)
         self._logged_s = logged_s[self._order]
         self.origin_s = float(self._stamps_s[0])

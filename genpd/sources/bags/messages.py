@@ -14,6 +14,7 @@ from genpd.sources.bags.storage import Topic
 
 ENCODINGS = ("cdr", "ros1")
 TIME, HEADER = "builtin_interfaces/Time", "std_msgs/Header header"
+_MOTION = "float32 speed; float32 acceleration; float32 jerk"
 _REPORTS = {
     "VelocityReport": f"{HEADER}; float32 longitudinal_velocity; float32 lateral_velocity; float32 heading_rate",
     "SteeringReport": f"{TIME} stamp; float32 steering_tire_angle",
@@ -27,6 +28,13 @@ FIELDS = {
     "float32 steering_tire_rotation_rate; bool is_defined_steering_tire_rotation_rate",
     "autoware_control_msgs/msg/Longitudinal": f"{TIME} stamp; {TIME} control_time; float32 velocity; "
     "float32 acceleration; float32 jerk; bool is_defined_acceleration; bool is_defined_jerk",
+    "autoware_auto_control_msgs/msg/AckermannControlCommand": f"{TIME} stamp; "
+    "AckermannLateralCommand lateral; LongitudinalCommand longitudinal",
+    "autoware_auto_control_msgs/msg/AckermannLateralCommand": f"{TIME} stamp; float32 steering_tire_angle; "
+    "float32 steering_tire_rotation_rate",
+    "autoware_auto_control_msgs/msg/LongitudinalCommand": f"{TIME} stamp; {_MOTION}",
+    "ackermann_msgs/msg/AckermannDrive": f"float32 steering_angle; float32 steering_angle_velocity; {_MOTION}",
+    "ackermann_msgs/msg/AckermannDriveStamped": f"{HEADER}; AckermannDrive drive",
     "foxglove_msgs/msg/CompressedVideo": f"{TIME} timestamp; string frame_id; uint8[] data; string format",
     "foxglove_msgs/msg/CompressedImage": f"{TIME} timestamp; string frame_id; uint8[] data; string format",
     "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": f"{HEADER}; int32 width; int32 height; string encoding; "

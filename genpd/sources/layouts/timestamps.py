@@ -1,4 +1,4 @@
-"""Pictures with a `timestamps.txt` or `times.txt`, in their folder or the one above: a line for each."""
+"""Pictures with a `timestamps.txt` or the like, in their folder or the one above: a line for each."""
 
 from pathlib import Path
 
@@ -7,11 +7,12 @@ import numpy as np
 from genpd.core.cells import CLOCK, SECONDS_PER_UNIT, TIME_WORDS, read_numbers, read_times, time_unit_of, unix_unit
 from genpd.core.errors import InputError
 from genpd.core.table import Cells, Table, reading, words_of
+from genpd.sources.clocks import is_frame_step
 from genpd.sources.drive import usual_step
 from genpd.sources.frames import FramesDrive
-from genpd.sources.names import MAX_FPS, Series
+from genpd.sources.names import Series
 
-FILES = ("timestamps.txt", "times.txt")
+FILES = ("timestamps.txt", "times.txt", "timestamp.txt", "timestamps.csv")
 
 
 class TimestampsDrive(FramesDrive):
@@ -49,7 +50,8 @@ def read_timestamps(path: Path) -> np.ndarray:
 
 
 def _time_column(text: str) -> Cells:
-    rows = {line: row for line, row in enumerate(map(str.strip, text.splitlines()), 1) if row[:1].isdecimal()}
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    rows = {line: row for line, row in lines if row.removeprefix("-")[:1].isdecimal()}
     first = next(iter(rows.values()), "a b")
     clock = CLOCK.fullmatch(first)
     if (clock and len(clock["date"].split()) <= 1) or not any(separator in first for separator in " \t,;"):
@@ -65,7 +67,7 @@ def _only_unit(column: Cells) -> str:
     """Return the unit in which the steps are a camera's. Units are 1000 apart, so only one can be."""
     values = read_numbers(column, "point")
     step = usual_step(values)
-    units = (unit for unit, unit_s in SECONDS_PER_UNIT.items() if 1 / MAX_FPS <= step * unit_s < 1000 / MAX_FPS)
+    units = (unit for unit, unit_s in SECONDS_PER_UNIT.items() if is_frame_step(step * unit_s))
     unit = next(units, None)
     if unit is None or (step == 1 and not unix_unit(values[0]) and not (values % 1).any()):
         raise InputError("Its numbers are no camera's times, in any unit. Correct it.")
