@@ -77,7 +77,7 @@ class ClipDataset(Dataset[Batch]):
 
     def with_window(self, clip: Clip) -> Clip:
         """Return a clip from one of this dataset's batches, with the window that it came from."""
-        return replace(clip, window=self._by_place.get((clip.drive, clip.start)))
+        return replace(clip, window=self._by_place.get((clip.drive, clip.start)), is_stretched=self.reader.stretch)
 
     @cached_property
     def _by_place(self) -> dict[tuple[str, int], Window]:

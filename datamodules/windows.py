@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from genpd.core.errors import InputError
 from genpd.core.signals import Signals
 from genpd.core.size import Size
 from genpd.sources import DataSettings, Drive, Skipped
+from genpd.sources.drive import fit
 from genpd.sources.synthetic import SceneDrive
 from genpd.sources.thinning import even_runs, stride_for
 
@@ -72,6 +74,7 @@ class Clip:
         start: The first frame's number in it.
         signals: What was logged during the clip, if that was asked for.
         window: Where the frames are; None for a batch that genpd did not serve.
+        is_stretched: Whether they were stretched, and not cropped, if `window` is known.
     """
 
     past: Sequence[np.ndarray]
@@ -83,12 +86,15 @@ class Clip:
     start: int
     signals: Signals = field(default_factory=Signals)
     window: Window | None = None
+    is_stretched: bool = False
 
     @classmethod
-    def of(cls, window: Window, frames: Sequence[np.ndarray]) -> "Clip":
+    def of(cls, window: Window, frames: Sequence[np.ndarray], stretch: bool) -> "Clip":
         drive, past, future = window.drive, frames[: window.context], frames[window.context :]
         times_s = drive.times_s[window.indices]
-        return cls(past, future, times_s, window.fps, drive.name, drive.identity, window.start, window=window)
+        return cls(
+            past, future, times_s, window.fps, drive.name, drive.identity, window.start, Signals(), window, stretch
+        )
 
     @property
     def size(self) -> Size:
@@ -201,14 +207,27 @@ class WindowReader:
         if window.drive is not self._drive:
             self.close()
             self._drive = window.drive
-        self._recent = {
-            index: self._recent.get(index) or window.drive.pictures(index, self.sizes, self.stretch)
-            for index in window.indices.tolist()
-        }
+        indices = window.indices.tolist()
+        known = self._recent | self._decode(window.drive, [index for index in indices if index not in self._recent])
+        self._recent = {index: known[index] for index in indices}
         for pictures in self._recent.values():
             for picture in pictures:
                 picture.flags.writeable = False  # models share these, so one must not draw on the next one's input
-        return [Clip.of(window, frames) for frames in zip(*self._recent.values(), strict=True)]
+        return [Clip.of(window, frames, self.stretch) for frames in zip(*self._recent.values(), strict=True)]
+
+    def _decode(self, drive: Drive, indices: Sequence[int]) -> dict[int, list[np.ndarray]]:
+        """Return frames at each size. A thread resizes one while the next is decoded, and ends before a model runs."""
+        if type(drive).pictures is not Drive.pictures:  # it has a way of its own
+            return {index: drive.pictures(index, self.sizes, self.stretch) for index in indices}
+        resizing: list[Future[list[np.ndarray]]] = []
+        with ThreadPoolExecutor(1) as pool:
+            for index in indices:
+                resizing.append(pool.submit(self._resized, drive.frame(index)))
+                wait(resizing[-3:-2])  # so that few full-size frames are held
+        return {index: future.result() for index, future in zip(indices, resizing, strict=True)}
+
+    def _resized(self, frame: np.ndarray) -> list[np.ndarray]:
+        return [fit(frame, size, self.stretch) for size in self.sizes]
 
     def close(self) -> None:
         if self._drive:

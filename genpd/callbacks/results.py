@@ -60,7 +60,9 @@ def log_combined(
 ) -> None:
     """Log each key's values as one. Every process must hold the same."""
     for key in sorted(values):
-        module.log(key, float(combine(values[key])), prog_bar=key == "val/mad", sync_dist=True)
+        module.log(
+            key, float(combine(values[key])), prog_bar=key == "val/mad", sync_dist=True, add_dataloader_idx=False
+        )
 
 
 class ClipMeans:

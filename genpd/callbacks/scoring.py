@@ -28,7 +28,6 @@ class Journal(EvaluationCallback):
         samples: The windows that the report shows.
         chose_checkpoint: For each model, the windows from footage that it was validated on.
         saves_rollouts: Keep every clip's real and predicted frames.
-        stretch: Whether the frames were stretched, which a later merge must know.
     """
 
     def __init__(
@@ -37,13 +36,11 @@ class Journal(EvaluationCallback):
         samples: Collection[Window],
         chose_checkpoint: Mapping[str, Collection[Window]],
         saves_rollouts: bool,
-        stretch: bool,
     ) -> None:
         self.run = run
         self.samples = samples
         self.chose_checkpoint = chose_checkpoint
         self.saves_rollouts = saves_rollouts
-        self.stretch = stretch
         self._digest = lru_cache(1)(clip_digest)
 
     def on_predictions(self, trainer: Trainer, predictions: Iterable[PredictedClip]) -> None:
@@ -52,7 +49,7 @@ class Journal(EvaluationCallback):
             assert window
             row = key._asdict() | prediction.figures
             row |= {"drive_id": clip.drive_id, "clip_id": self._digest(window), "journey": window.drive.journey}
-            row |= {"fps": clip.fps, "context": window.context, "horizon": window.horizon, "stretch": self.stretch}
+            row |= {"fps": clip.fps, "context": window.context, "horizon": window.horizon, "stretch": clip.is_stretched}
             row |= {"chose_checkpoint": window in self.chose_checkpoint[key.model], "is_sample": window in self.samples}
             row["used_signals"] = prediction.used_signals
             if row["is_sample"]:

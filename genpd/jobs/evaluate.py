@@ -185,7 +185,6 @@ class Evaluation:
             spread(self.windows, SAMPLE_CLIPS),
             {row: validated[name] for row, (name, _) in self.rows.items()},
             self.protocol.save_rollouts,
-            self.settings.stretch,
         )
         trainer.callbacks += [journal, WorstClips(run), *callbacks]  # type: ignore[attr-defined]
         # Light models share one pass over the footage. A large one has the device to itself.

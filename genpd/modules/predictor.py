@@ -18,7 +18,7 @@ from genpd.callbacks.results import ClipMeans, PredictedClip
 from genpd.core.errors import InputError, PredictionError
 from genpd.core.options import plain_values
 from genpd.core.presets import preset_names
-from genpd.datamodules.batches import Batch, ClipDataset, clips_of, dataset_of
+from genpd.datamodules.batches import Batch, clips_of, dataset_of
 from genpd.datamodules.examples import EXAMPLE, Example
 from genpd.datamodules.loading import training_seed
 from genpd.datamodules.splits import record_of
@@ -112,6 +112,8 @@ class PredictorModule(PredictorWeights):
     def configure_optimizers(self) -> Any:
         weights = [weight for weight in self.predictor.parameters() if weight.requires_grad]
         optimizer = self.trainable.make_optimizer(weights, self.recipe)
+        if self.trainer.precision != "32-true":  # Lightning clips only gradients that it unscales itself
+            vars(optimizer)["_step_supports_amp_scaling"] = False
         scheduler = make_scheduler(optimizer, self.recipe, self.trainer, has_length="steps" in self._given)
         return [optimizer], [{"scheduler": scheduler, "interval": "step", "name": "train/lr"}]
 
@@ -168,7 +170,9 @@ class PredictorModule(PredictorWeights):
         self._means, self._seen_shapes = ClipMeans(), set()
 
     def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
-        predictions = [self.score(clip, label) for clip in self._clips(batch, batch_idx) for label in self.labels]
+        loader = f"dataloader_idx_{dataloader_idx}" if len(self._loaders) > 1 else ""
+        clips = self._clips(batch, batch_idx, dataloader_idx)
+        predictions = [self.score(clip, label, loader) for clip in clips for label in self.labels]
         for prediction in predictions:
             clip = prediction.clip
             figures = {name: value for name, value in prediction.figures.items() if "mad" in name}
@@ -191,14 +195,13 @@ class PredictorModule(PredictorWeights):
             rollouts = [roll_out(self.loaded(), clip, self.seed)[1] for clip in self._clips(batch, batch_idx)]
         return torch.stack([torch.stack([Frame(image, 0).tensor for image in frames]) for frames in rollouts])
 
-    def score(self, clip: Clip, label: str = "") -> PredictedClip:
-        """Roll a clip out under the Trainer's meters, for one of `labels`."""
+    def score(self, clip: Clip, label: str = "", loader: str = "") -> PredictedClip:
+        """Roll a clip out under the Trainer's meters, for one of `labels`. `loader` comes before it in logged keys."""
         predictor, trainer = self.loaded(), self.trainer
         late_s = self.signals_late_ms / 1000 if label and self.signals_late_ms is not None else None
+        label = "/".join(filter(None, (loader, label)))
         with own_precision(predictor.device):
-            calibration = None
-            if late_s is not None and (dataset := self._dataset_with(clip)):
-                calibration = self._lead_in.calibrate(predictor, clip, late_s, dataset.reader.stretch)
+            calibration = None if late_s is None else self._lead_in.calibrate(predictor, clip, late_s)
             is_timed = any(isinstance(meter, RolloutTimer) for meter in meters_of(trainer))
             if is_timed and (label, clip.size) not in self._seen_shapes:
                 roll_out(predictor, clip, self.seed, late_s, calibration)
@@ -209,15 +212,20 @@ class PredictorModule(PredictorWeights):
             figures |= diagnostics_of(predictor, forecast, clip) if trainer.testing else {}
         return PredictedClip(clip, frames, label, late_s is not None and bool(clip.signals), figures)
 
-    def _clips(self, batch: Batch, batch_idx: int) -> list[Clip]:
+    def _clips(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> list[Clip]:
         clips = clips_of(batch, f"batch {batch_idx} of process {self.global_rank}", self.recipe.horizon)
         first = clips[0]
         if not (first.future or self.trainer.predicting):
             raise InputError("This batch has no `future`, (B, K, 3, H, W), to compare the prediction with.")
         self.predictor.check(first.size, len(first.past), len(first.times_s) - len(first.past))
-        return [dataset.with_window(clip) if (dataset := self._dataset_with(clip)) else clip for clip in clips]
+        dataset = (
+            None if self.trainer.training or self.trainer.predicting else dataset_of(self._loaders[dataloader_idx])
+        )
+        return list(map(dataset.with_window, clips)) if dataset else clips
 
-    def _dataset_with(self, clip: Clip) -> ClipDataset | None:
+    @property
+    def _loaders(self) -> list[Any]:
         loaders = self.trainer.test_dataloaders if self.trainer.testing else self.trainer.val_dataloaders
-        datasets = map(dataset_of, loaders if isinstance(loaders, list | tuple) else [loaders])
-        return next((one for one in datasets if one and one.with_window(clip).window), None)
+        if isinstance(loaders, Mapping):
+            return list(loaders.values())
+        return list(loaders) if isinstance(loaders, list | tuple) else [loaders]

@@ -85,7 +85,7 @@ class LeadIn:
         self._drive: Drive | None = None
         self._pictures: dict[Size, dict[int, np.ndarray]] = {}
 
-    def calibrate(self, predictor: Predictor, clip: Clip, late_s: float, stretch: bool) -> Calibration | None:
+    def calibrate(self, predictor: Predictor, clip: Clip, late_s: float) -> Calibration | None:
         if clip.window is None or not clip.signals:
             return None
         drive, indices = clip.window.drive, _lead_in(clip.window)
@@ -94,7 +94,9 @@ class LeadIn:
             self._drive = drive
         own = dict(zip(clip.window.indices.tolist(), [*clip.past, *clip.future], strict=False))
         kept = self._pictures.get(clip.size, {}) | own
-        pictures = {at: kept[at] if at in kept else drive.pictures(at, [clip.size], stretch)[0] for at in indices}
+        pictures = {
+            at: kept[at] if at in kept else drive.pictures(at, [clip.size], clip.is_stretched)[0] for at in indices
+        }
         self._pictures[clip.size] = pictures | own
         times_s = _times_for(predictor, drive.times_s[indices], len(indices) - 1, clip.fps)
         signals = drive.signals_between(times_s[0] - 1, times_s[-1]).between(-math.inf, times_s[-1], late_s)

@@ -102,7 +102,7 @@ class PredictorWeights(LightningModule):
         return predictor
 
     def _build(self, spec: ModelSpec) -> Predictor:
-        with _seeded(training_seed(self.seed)):
+        with torch.inference_mode(False), _seeded(training_seed(self.seed)):
             return spec.build()
 
     def loaded(self) -> Predictor:

@@ -15,6 +15,7 @@ LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist saved as a video must 
 #: These mark each frame in which they conceal damage. Told to stop at any error, they also stop at sound open GOPs.
 MARKS_DAMAGE = frozenset({"h264", "mpeg1video", "mpeg2video", "mpeg4"})
 PROBED_FRAMES = 24  # among which an encoder that uses B-frames has some
+SEEK_COST_FRAMES = 8  # a keyframe this near is reached sooner by decoding on
 
 
 class DamageError(Exception):
@@ -69,7 +70,7 @@ class VideoDecoder:
     def decode(self, index: int) -> av.VideoFrame:
         """Return a frame. Where a keyframe does not lead to it, earlier ones are tried, back to the start."""
         own = self._key_before(index)
-        if self._container and self.keyframe_before(index) <= self._position <= index:
+        if self._container and self.keyframe_before(index) - SEEK_COST_FRAMES <= self._position <= index:
             with suppress(DamageError):
                 return self._read_on(index)
         key, back = own, 1

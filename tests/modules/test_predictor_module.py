@@ -39,6 +39,19 @@ def test_the_mean_is_over_clips_whatever_the_batches(carla):
     assert found["test/mad"] == pytest.approx(expected)
 
 
+def test_several_loaders_are_scored_apart(data):
+    loaders = [data().test_dataloader(), data().val_dataloader()]
+    found = scores(module := PredictorModule("persistence"), loaders)
+    for index, loader in enumerate(loaders):
+        assert found[f"test/dataloader_idx_{index}/mad"] == scores(module, loader)["test/mad"]
+
+
+def test_a_network_made_in_its_constructor_fits_in_mixed_precision_and_is_then_tested(data):
+    trainer(max_epochs=2, precision="bf16-mixed").fit(module := PredictorModule(FILTER, recipe={"lr": 0.01}), data())
+    found = scores(module, data())
+    assert found["test/mad"] < found["test/stale_mad"]
+
+
 def test_predict_returns_a_tensor_for_each_batch(data):
     served = data(batch_size=2)
     predicted = trainer().predict(PredictorModule("persistence"), served)
