@@ -37,7 +37,7 @@ class Canvas:
     Attributes:
         covers: For each mover, how much of each working pixel belongs to it, from 0 to 1, with a border of `TAIL`.
         holes: uint8 at the working size: `MASKED` where a mover hid the scenery.
-        scenery: The picture, with those holes filled from either side.
+        scenery: The picture, with those holes filled from either side. It is RGBA, which OpenCV warps much quicker.
         fronts: For each mover, the picture to cut it from.
         boxes: For each mover, its top left and bottom right corners, in working pixels.
         disturbed: Masks (h, w) of the cells whose predicted flow is not the scenery's.
@@ -59,6 +59,7 @@ class Canvas:
             if any((masks[index] & later).any() for later in masks[index + 1 :]):  # it must not carry a copy of those
                 self.fronts[index] = self.scenery.copy()
             self._fill(small, taken, masks[index], self.boxes[index])
+        self.scenery = cv2.cvtColor(self.scenery, cv2.COLOR_RGB2RGBA)
         self.disturbed = [self._disturbed(mover, mask) for mover, mask in zip(movers, masks, strict=True)]
         self.disturbed += [cv2.dilate(blob, NEIGHBOURS, iterations=2) > 0 for blob in blobs]
 
@@ -90,17 +91,18 @@ class Canvas:
 
     def draw(self, field: WarpField) -> np.ndarray:
         """Return a new picture (H, W, 3)."""
-        return self._compose(self.scenery, self.fronts, field, None)
+        picture = cv2.cvtColor(warp(self.scenery, field.flow), cv2.COLOR_RGBA2RGB)
+        return self._add_movers(picture, self.fronts, field, None)
 
     def unseen(self, field: WarpField) -> np.ndarray:
         """Return bool (H, W): where `draw` shows what lay beyond the edge of the picture, or behind a mover."""
-        small = self._compose(self.holes, [np.zeros_like(self.holes)] * len(self.movers), field, MASKED)
+        blanks = [np.zeros_like(self.holes)] * len(self.movers)
+        small = self._add_movers(warp(self.holes, field.flow, MASKED), blanks, field, MASKED)
         return resize(small, size_of(self.pixels)) > MASKED // 2
 
-    def _compose(
-        self, scenery: np.ndarray, fronts: Sequence[np.ndarray], field: WarpField, outside: int | None
+    def _add_movers(
+        self, picture: np.ndarray, fronts: Sequence[np.ndarray], field: WarpField, outside: int | None
     ) -> np.ndarray:
-        picture = warp(scenery, field.flow, outside)
         zoom = np.divide(size_of(picture), self.working)
         for front, cover, box, (scale, shift) in zip(fronts, self.covers, self.boxes, field.placements, strict=True):
             corners = ((box + (box == [(0, 0), self.working]) * [[-TAIL], [TAIL]]) * scale + shift) * zoom

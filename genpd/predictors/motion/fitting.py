@@ -23,7 +23,7 @@ from genpd.predictors.motion.track import Track
 FIT_PAIRS = 4  # over which the velocity is fitted: enough to even out a stride, or a bounce of the camera
 OUTLIER_LEVELS, DAMPING, GROWTH_DAMPING = 15.0, 0.002, 3000.0
 MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
-MIN_UPRIGHT = 0.12  # the share of its edges that show sideways motion; those of a lane marking do not
+MIN_UPRIGHT, MIN_ENDS = 0.12, 0.07  # the shares of its edges that show motion across and down; a painted line lacks one
 MIN_INWARDS = 0.5  # the shift at which a thing at a side is coming in
 AHEAD_CELLS, AHEAD_SHARE = 12, 0.6  # how far ahead of it to look, and the share of its speed that keeps up with it
 # Its mismatch with the oldest frame, over the background's; and the same if it may be a part of something larger.
@@ -138,6 +138,7 @@ class Fit:
             and 1 / MAX_ASPECT <= width / height <= MAX_ASPECT
             and cv2.countNonZero(pixels) >= MIN_SOLIDITY * (cv2.contourArea(hull(pixels)) + width + height)
             and xx - xy * xy / (yy + 1) >= MIN_UPRIGHT * (xx + yy + 1)
+            and yy - xy * xy / (xx + 1) >= MIN_ENDS * (xx + yy + 1)
         )
 
     def _keeps_up(self, pixels: np.ndarray) -> bool:

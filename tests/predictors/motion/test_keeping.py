@@ -86,6 +86,16 @@ def test_a_small_figure_is_not_covered_by_a_large_one(predictor, street):
     assert figure(forecast(predictor, frames).at(6 / FPS).pixels).sum() > 0.75 * 12 * 30
 
 
+@pytest.mark.parametrize("drift", [-1.5, 2])
+def test_a_painted_line_is_not_lifted_off_the_road(predictor, street, drift):
+    frames = [frame.copy() for frame in street]
+    for index, frame in enumerate(frames):
+        foot = round(128 + drift * (index - NOW))
+        cv2.fillConvexPoly(frame, np.array([(128, 84), (foot - 7, 159), (foot + 7, 159)]), (40, 240, 40))
+    shown = figure(forecast(predictor, frames).at(8 / FPS).pixels)
+    assert cv2.connectedComponents(shown[95:130].view(np.uint8))[0] - 1 == 1
+
+
 def test_no_colour_is_favoured(predictor, street):
     green, red = (forecast(predictor, with_figure(street, 110, 5, channel=c)).at(5 / FPS).pixels for c in (1, 0))
     assert (figure(green) ^ figure(red, 0)).sum() < 0.15 * 12 * 30
