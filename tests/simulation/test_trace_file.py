@@ -86,6 +86,17 @@ def test_every_spelling_gives_the_same_trace(load, name):
         (table("time_s,download_mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
         (table("time_s,DLThroughput_Mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
         (table("time_s,dlthroughput_mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
+        *(
+            (table(f"time_s,{heading}", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"})
+            for heading in ("PDSCH_Throughput_Mbps", "recv_mbps", "linkspeed_mbps", "phyrate_mbps", "offered_mbps")
+        ),
+        (table("time_s,direction,mbps", ["7,U", "8,U", "9,D"]), "`rows` 'direction=U'", {"rows": "all"}),
+        (table("time_s,is_uplink,mbps", ["7,1", "8,0", "9,0"]), "`rows` 'is_uplink=1'", {"rows": "all"}),
+        (
+            table("time_s,modem,mbps", ["7,a", "7.1,b", "8,a", "8.1,b", "9,a"], [1.5, 9, 0, 9, 1200.25]),
+            "`rows` 'modem=a'",
+            {"rows": "modem=a"},
+        ),
         (table("time_s,Link speed Mbps", [7, 7.5, 8]), "`rate_column`", {"rate_column": "2"}),
         (table("time_s,direction,mbps", ["7,DL", "8,DL", "9,DL"]), "`rows`", {"rows": "direction=dl"}),
         (table("time_s,kind,mbps", ["7,DL", "8,other", "9,UL"]), "`rows` all", {"rows": "all"}),

@@ -13,16 +13,18 @@ XCAL_RATE = "smart phone smart throughput mobile network ul throughput mbps"
 G_NETTRACK_RATE, G_NETTRACK_UNIT = "ul bitrate", "kbit/s"
 
 RATE_WORDS = frozenset({"throughput", "tput", "bitrate", "rate", "bandwidth", "bw", "capacity", "goodput"})
-UPLINK_WORDS = frozenset({"uplink", "upload", "ul", "up", "tx", "upstream"})
-DOWNLINK_WORDS = frozenset({"downlink", "download", "dl", "down", "rx", "downstream", "inbound"})
+UPLINK_WORDS = frozenset({"uplink", "upload", "ul", "up", "tx", "upstream", "pusch"})
+DOWNLINK_WORDS = frozenset({"downlink", "download", "dl", "down", "rx", "downstream", "inbound", "pdsch"})
 DOWNLINK_START = re.compile(
     rf"down(?:link|load|stream)|(?:dl|rx)(?:{'|'.join(RATE_WORDS)}|[kmg]?bps|speed|thr)"
 )  # as `dlthroughput`
 #: Rates that a radio negotiated or a sender aimed at, which the link need not have carried.
 NOT_CARRIED = re.compile(
-    r"\b(?:phy|mcs|negotiated|nominal|theoretical|target|configured|requested|encoder)\b"
-    r"|\blink (?:speed|rate)|\btx ?(?:bit ?)?rate"
+    r"\b(?:phy(?:rate)?|mcs|negotiated|nominal|theoretical|target|configured|requested|encoder|offered|pacing|limit)\b"
+    r"|\blink ?(?:speed|rate)|\btx ?(?:bit ?)?rate"
 )
+#: An uplink's rate if the operator's end logged it, and a downlink's if the vehicle did.
+RECEIVED_WORDS = frozenset({"recv", "receive", "received", "ingress", "incoming"})
 FRACTION_UNITS = ("ns", "us")
 RATE_UNIT = re.compile(
     r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[KMG])))(?P<prefix>[kmg]?)(?P<what>bits?|bytes?|b)"
@@ -118,4 +120,5 @@ def _rates(header: Sequence[str]) -> list[int]:
         and direction_of(header[index]) != "down"
         and not NOT_CARRIED.search(" ".join(heading))
     ]
-    return [index for index in found if (UPLINK_WORDS - {"tx"}) & set(words[index])] or found
+    uplinks = [index for index in found if (UPLINK_WORDS - {"tx"}) & set(words[index])]
+    return uplinks or ([] if all(RECEIVED_WORDS & set(words[index]) for index in found) else found)

@@ -1,6 +1,7 @@
 """The uplink's samples in a table: which rows they are, and in which order."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,7 +20,9 @@ from genpd.simulation.traces.trace import TraceSettings
 
 MAX_RATE_MBPS = 1e9
 MAX_STEPS_BACK = 2.0  # usual steps; a row that is further out of order belongs to another recording
-DIRECTION_HEADINGS = frozenset({"direction", "dir", "link", "way", "test", "type", "mode"})
+MAX_FLOWS = 4  # that take turns in one file
+WAY_HEADINGS = frozenset({"direction", "dir", "way"})
+DIRECTION_HEADINGS = WAY_HEADINGS | {"link", "test", "type", "mode"}
 FLOW_HEADINGS = DIRECTION_HEADINGS | {
     "interface",
     "iface",
@@ -73,7 +76,8 @@ def _labelling_columns(table: Table, settings: TraceSettings, used: set[int]) ->
     return asked + [
         index
         for index, heading in enumerate(table.header)
-        if index not in used and (index in directed or FLOW_HEADINGS.intersection(words_of(heading)))
+        if index not in used
+        and (index in directed or FLOW_HEADINGS.intersection(words_of(heading)) or _states_way(heading))
     ]
 
 
@@ -95,7 +99,28 @@ def _uplink_rows(rates: Cells, labels: list[Cells], settings: TraceSettings, not
             )
         notes.append(f"Only the rows that {column.heading!r} marks as the uplink were read.")
         return np.array([directions[text] == "up" for text in column.texts])
+    for column in labels if settings.repeats is None else ():
+        if _holds_several_flows(column):
+            raise InputError(
+                f"{column.heading!r} marks rows of several kinds, which may be several links or directions. Choose the "
+                f"uplink's, as with `trace.rows` '{column.heading}={column.texts[0]}', or give `trace.rows` all."
+            )
     return np.ones(len(rates.texts), bool)
+
+
+def _holds_several_flows(column: Cells) -> bool:
+    """Whether a column has two directions, however it spells them, or a few kinds of row that take turns."""
+    kinds = len({text.lower() for text in column.texts if text})
+    turns = sum(earlier != later for earlier, later in pairwise(filter(None, column.texts)))
+    take_turns = 1 < kinds <= MAX_FLOWS and turns > max(kinds, len(column.texts) / 2)
+    return take_turns or (kinds == 2 and _states_way(column.heading))
+
+
+def _states_way(heading: str) -> bool:
+    """Whether a heading is such as `direction` or `is_uplink`."""
+    words = words_of(heading)
+    is_flag = words[:1] == ["is"] and any(word.endswith(("link", "load")) and direction_of(word) for word in words)
+    return is_flag or not WAY_HEADINGS.isdisjoint(words)
 
 
 def _direction_in(cell: str) -> str | None:
@@ -106,7 +131,7 @@ def _tells_direction(column: Cells, rates: Cells) -> bool:
     """Whether a column that mentions a downlink says which way each rate went."""
     words = set(words_of(column.heading))
     if all("down" in words_of(text) for text in set(column.texts) if _direction_in(text) == "down"):
-        return bool(words & {"direction", "dir", "way"})  # or else it is the link's state
+        return bool(words & WAY_HEADINGS)  # or else it is the link's state
     return bool(words & DIRECTION_HEADINGS) or direction_of(rates.heading) != "up"
 
 
