@@ -70,7 +70,8 @@ def read_numbers(column: Cells, decimal: str) -> np.ndarray:
     grouping = SPACES + ("," if mark == "." else ".")
     grouped = re.compile(GROUPED.format(grouping) + rf"(?:[{mark}]\d*)?")
     values = np.empty(len(column.texts))
-    for index, text in enumerate(column.texts):
+    for index, cell in enumerate(column.texts):
+        text = cell.replace("\N{MINUS SIGN}", "-")
         if grouping[-1] not in text:
             with suppress(ValueError):
                 values[index] = float(text.replace(mark, "."))

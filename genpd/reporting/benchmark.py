@@ -153,7 +153,7 @@ class Benchmark:
             progress = f"{len(one.rows):,} of {counted(one.planned, 'clip')}"
             sentences.append(f"{one.model} at {one.resolution} {ending} {progress}, and is in no comparison.")
         if any(one.status == "unfinished" for one in (*self.series, *self.set_aside)):
-            sentences[-1] += " Repeat the command to go on."
+            sentences.append("Repeat the command to go on.")
         return list(dict.fromkeys(sentences))
 
     def write_tables(self, folder: Path) -> None:

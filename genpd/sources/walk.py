@@ -18,10 +18,12 @@ from genpd.sources.video import VIDEO_SUFFIXES
 BAG_NAME = re.compile(r".*\.(?:bag(?:\.active)?|(?:db3|mcap)(?:\.zstd?)?)", re.IGNORECASE | re.DOTALL)
 #: The card in a folder that genpd wrote, and a key that it has besides `format_version`.
 GENPD_CARDS = {"run.json": "command", "model.json": "class_path"}
+GENPD_FOLDERS = frozenset({"samples", "rollouts", "paper", "resume", "wandb"})
+OWN_RESULTS = "holds genpd's own results. Name it to read the footage in it."
 #: What lies beside footage, and could not be taken for any.
 SIDECARS = re.compile(
     r"\.(?:txt|[ct]sv|jsonl?|ya?ml|xml|md|rst|pdf|html|log|ini|cfg|py|sh|ipynb|db|pkl|bin|pcd|ply|timestamps|srt|gpx"
-    r"|catalog(?:_manifest)?|nmea|wav|thm|lrv|db3-shm|db3-wal|md5|sha256)"
+    r"|catalog(?:_manifest)?|nmea|wav|thm|lrv|db3-shm|db3-wal|md5|sha256|safetensors|lock)"
 )
 #: Why a kind of file that may hold footage is not read.
 UNREAD = {
@@ -62,14 +64,16 @@ def walk(root: Path, skipped: list[Skipped], is_camera_wanted: bool) -> Iterator
     for place, children, files in os.walk(root, onerror=unreadable, followlinks=True):
         folder = Path(place)
         visit = os.path.realpath(folder), split_of(folder)  # a link may give a folder its split
-        is_output = folder != root and any(_is_card(folder / name) for name in GENPD_CARDS if name in files)
-        if is_output:
-            pass_over(folder, f"{folder} holds genpd's own results. Name it to read the footage in it.")
+        has_results = any(_is_card(folder / name) for name in GENPD_CARDS if name in files)
+        if is_output := has_results and folder != root:
+            pass_over(folder, f"{folder} {OWN_RESULTS}")
         if visit in seen or is_output:
             children.clear()
             continue
         seen.add(visit)
         reasons = _unwanted(folder, children, is_camera_wanted)
+        if has_results:  # which were written among the footage
+            reasons |= {child: f"{folder / child} {OWN_RESULTS}" for child in GENPD_FOLDERS.intersection(children)}
         children[:] = sorted(set(children) - reasons.keys())
         by_suffix = defaultdict(list)
         for file in sorted(files):

@@ -129,6 +129,12 @@ def test_only_genpds_own_folders_are_passed_over_and_they_are_listed(lay_out):
     )
 
 
+def test_results_that_were_written_among_the_footage_are_no_drives(lay_out):
+    lay_out("ds/a.mp4", "ds/more/b.mp4", "ds/samples/flow/clip.mp4")
+    Path("ds/run.json").write_text(json.dumps({"format_version": 2, "command": "evaluate"}))
+    assert [drive.name for drive in find("ds").drives] == ["a", "more/b"]
+
+
 def test_an_unreadable_folder_is_damage(lay_out, monkeypatch):
     lay_out("ds/a.mp4", "ds/locked/b.mp4")
     scandir = os.scandir

@@ -24,6 +24,7 @@ SPELLINGS = {
     "excel": "\ufeff" + CLEAN.replace("\n", "\r\n") + ",,\r\n",
     "title": "Drive log\n\n" + CLEAN.replace("\n0.5", "\n\n0.5"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
     "other units": "Time (ms)\tnote\tSpeed [km/h]\tSteering angle\n0\ta\t36\t-0.5\n250\t\tNaN\t0\n500\t\t45\t-\n",
 }
 
