@@ -3,7 +3,6 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -16,7 +15,6 @@ from genpd.core.errors import InputError
 from genpd.core.signals import Signals
 from genpd.core.size import Size
 from genpd.sources import DataSettings, Drive, Skipped
-from genpd.sources.drive import fit
 from genpd.sources.synthetic import SceneDrive
 from genpd.sources.thinning import even_runs, stride_for
 
@@ -207,27 +205,14 @@ class WindowReader:
         if window.drive is not self._drive:
             self.close()
             self._drive = window.drive
-        indices = window.indices.tolist()
-        known = self._recent | self._decode(window.drive, [index for index in indices if index not in self._recent])
-        self._recent = {index: known[index] for index in indices}
+        self._recent = {
+            index: self._recent.get(index) or window.drive.pictures(index, self.sizes, self.stretch)
+            for index in window.indices.tolist()
+        }
         for pictures in self._recent.values():
             for picture in pictures:
                 picture.flags.writeable = False  # models share these, so one must not draw on the next one's input
         return [Clip.of(window, frames, self.stretch) for frames in zip(*self._recent.values(), strict=True)]
-
-    def _decode(self, drive: Drive, indices: Sequence[int]) -> dict[int, list[np.ndarray]]:
-        """Return frames at each size. A thread resizes one while the next is decoded, and ends before a model runs."""
-        if type(drive).pictures is not Drive.pictures:  # it has a way of its own
-            return {index: drive.pictures(index, self.sizes, self.stretch) for index in indices}
-        resizing: list[Future[list[np.ndarray]]] = []
-        with ThreadPoolExecutor(1) as pool:
-            for index in indices:
-                resizing.append(pool.submit(self._resized, drive.frame(index)))
-                wait(resizing[-3:-2])  # so that few full-size frames are held
-        return {index: future.result() for index, future in zip(indices, resizing, strict=True)}
-
-    def _resized(self, frame: np.ndarray) -> list[np.ndarray]:
-        return [fit(frame, size, self.stretch) for size in self.sizes]
 
     def close(self) -> None:
         if self._drive:
