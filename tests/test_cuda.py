@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import lightning
 import numpy as np
 import pytest
 import torch
@@ -11,8 +12,11 @@ from torchvision.models import alexnet
 
 from genpd import Frame, PredictiveDisplay, load_predictor
 from genpd.agents.inpainting import Inpainting
+from genpd.callbacks import PeakMemory
 from genpd.core.size import Size
+from genpd.datamodules import DriveDataModule
 from genpd.metrics.catalogue import MetricSettings, build_metrics
+from genpd.modules import PredictorModule
 from genpd.predictors.pretrained.memory import resident_bytes
 from tests.agents.test_inpainting import FRAME, painted
 from tests.agents.tiny import TINY_OPTIONS, save_tiny_inpainter
@@ -127,6 +131,15 @@ def test_training_steps_saves_and_resumes(genpd, flags, tmp_path, name):
     assert "Resuming at step 2" in result.err
     assert any(not torch.equal(value, states[0][key]) for key, value in states[1].items())
     assert load_predictor("out", GPU).predict(context()).std() > 0
+
+
+@pytest.mark.parametrize("name", ["warpnet", "ltx_2b"])
+def test_a_stock_trainer_fits_and_tests_on_the_gpu(options, tmp_path, name):
+    data = DriveDataModule("synthetic", "64x64", scenes=2, scene_seconds=2)
+    trainer = lightning.Trainer(devices=1, max_steps=2, callbacks=[PeakMemory()], default_root_dir=tmp_path)
+    trainer.fit(PredictorModule(name, options(name)), data)
+    (scores,) = trainer.test(datamodule=data, ckpt_path="best")
+    assert scores["test/peak_vram_gib"] > 0 < scores["test/mad"]
 
 
 @pytest.mark.parametrize("name", ["warpnet", "mcvd"])

@@ -212,3 +212,30 @@ def test_running_out_of_memory_outside_a_model_is_a_message(genpd, drives, monke
     monkeypatch.setattr("genpd.datamodules.windows.WindowReader.read", lambda *_: exhaust())
     result = genpd("evaluate", "--model", "persistence", *drives)
     assert (result.status, "Lower --resolution" in result.err) == (1, True)
+
+
+class WhiteCars:
+    """Finds the white part of a picture."""
+
+    def detect(self, image):
+        rows, columns = np.nonzero(image.min(2) > 200)
+        boxes = [(columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)] if len(rows) else []
+        return [{"box": box, "label": "car", "score": 1.0} for box in boxes]
+
+
+def test_a_users_detector_counts_the_road_users_that_a_model_erases(genpd, tmp_path, monkeypatch):
+    frames = [np.zeros((64, 64, 3), np.uint8) for _ in range(17)]
+    for index, frame in enumerate(frames):
+        frame[24:40, 10 + index : 30 + index] = 255
+    save_frames(tmp_path / "data", frames)
+    monkeypatch.setattr(models.Linear, "rollout", lambda _, context, horizon, *__: 0 * context[-1:].repeat(8, 1, 1, 1))
+    options = ["--data", "data", "--data.fps", 15, "--resolution", "64x64", "--detector", f"{__name__}.WhiteCars"]
+    assert genpd("evaluate", "--model", "tests.models.Linear", *options, "--out", "out").status == 0
+    counts = [(row["road_users"], row["road_users_erased"]) for row in read_csv(Path("out/clips.csv"))]
+    assert counts == [("1", "0"), ("1", "1")]
+
+
+def test_wan_i2v_runs_on_real_footage(genpd, test_data, tiny_weights):
+    options = ["--model.weights", tiny_weights("wan_i2v"), "--model.steps", 1, "--resolution", "64x32", "--clips", 2]
+    assert genpd("evaluate", "--model", "wan_i2v", *options, "--data", test_data / "footage", "--out", "o").status == 0
+    assert [row["clips"] for row in read_csv(Path("o/summary.csv"))] == ["2", "2"]

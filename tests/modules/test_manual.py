@@ -39,7 +39,7 @@ def test_three_models_fit_and_test_under_a_stock_trainer_and_score_as_evaluate_d
         for measure in ("mad", "ssim"):
             assert results[f"test/{measure}"] == pytest.approx(float(scored[name][measure]), rel=1e-6), name
         assert results.keys() >= {"test/mad_1", "test/mad_8", "test/rollout_s", "test/peak_vram_gib"}
-    lora = torch.load("checkpoints/wan.ckpt", weights_only=True)["state_dict"]
+    lora = torch.load("checkpoints/wan_lora.ckpt", weights_only=True)["state_dict"]
     assert all(".lora_" in name for name in lora)
     assert any(value.any() for name, value in lora.items() if "lora_B" in name)
     assert len(list(Path("lightning_logs").glob("*/rollouts/test_*/*/*/clip.mp4"))) == 5
