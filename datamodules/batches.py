@@ -17,7 +17,7 @@ from genpd.core.frame import Frame
 from genpd.core.signals import SIGNAL_NAMES, Series, Signals
 from genpd.core.size import Size
 from genpd.datamodules.windows import Clip, Window, WindowReader
-from genpd.predictors.base import _check_context
+from genpd.predictors.base import check_context
 from genpd.sources import Drive
 
 Batch = dict[str, Any]
@@ -137,7 +137,7 @@ def _pixels(frames: Tensor) -> list[list[np.ndarray]]:
     if getattr(frames, "dtype", None) == torch.uint8:
         clips = [list(clip) for clip in np.ascontiguousarray(frames.permute(0, 1, 3, 4, 2).cpu().numpy())]
     else:
-        _check_context(frames, DEFAULT_FPS)
+        check_context(frames, DEFAULT_FPS)
         clips = [[Frame(frame, 0).pixels for frame in clip] for clip in frames]
     for clip in clips:
         for frame in clip:

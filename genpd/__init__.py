@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from genpd.display.display import PredictiveDisplay, Shown
     from genpd.predictors import Forecast, Frame, GridPredictor, History, Predictor
     from genpd.predictors.egomotion import Calibration
+    from genpd.predictors.network import NetworkPredictor
     from genpd.registry import load_predictor
     from genpd.teleop.operator import Operator
     from genpd.teleop.vehicle import Vehicle
@@ -28,6 +29,7 @@ __all__ = [
     "GridPredictor",
     "History",
     "InputError",
+    "NetworkPredictor",
     "Operator",
     "PredictionError",
     "PredictiveDisplay",
@@ -48,6 +50,7 @@ _MODULES = {
     "Frame": "core.frame",
     "Signals": "core.signals",
     "Calibration": "predictors.egomotion",
+    "NetworkPredictor": "predictors.network",
     "Operator": "teleop.operator",
     "Vehicle": "teleop.vehicle",
 }

@@ -163,7 +163,7 @@ class Predictor(nn.Module, ABC):
         Returns:
             Frames t+1 to t+horizon: float32 in [0, 1], (B, horizon, 3, H, W), on the device of `context`.
         """
-        _check_context(context, fps)
+        check_context(context, fps)
         self.check(Size(context.shape[-1], context.shape[-2]), context.shape[1], horizon)
         self.load()
         histories = (History.evenly_spaced(clip, fps, horizon, seed) for clip in context)
@@ -176,7 +176,8 @@ class Predictor(nn.Module, ABC):
         return future
 
 
-def _check_context(context: Tensor, fps: float) -> None:
+def check_context(context: Tensor, fps: float) -> None:
+    """Refuse what is not a batch of clips at a positive rate."""
     expected = "The context must be a float tensor (B, T, 3, H, W), RGB in [0, 1]"
     if not isinstance(context, Tensor):
         raise InputError(f"{expected}, not {type(context).__name__}.")
