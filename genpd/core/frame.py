@@ -58,7 +58,7 @@ def require_finite(total: float) -> None:
     if not math.isfinite(total):
         raise PredictionError(
             "The frames contain NaN or infinity. Check the weights and the input; "
-            "if the model runs in 16 bits, try --model.dtype float32."
+            "if the model runs in 16 bits, set `model.dtype` to float32."
         )
 
 
