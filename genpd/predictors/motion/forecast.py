@@ -19,7 +19,6 @@ from genpd.predictors.motion.canvas import Canvas, WarpField
 from genpd.predictors.motion.mover import Mover
 from genpd.predictors.motion.movers import find_movers
 from genpd.predictors.motion.steering import steerable
-from genpd.predictors.motion.threads import in_halves, meanwhile
 from genpd.predictors.motion.track import CONTEXT_FRAMES, Track, find_track
 from genpd.predictors.persistence import HeldFrame
 
@@ -51,9 +50,8 @@ class MotionPredictor(Predictor):
             return HeldFrame(history.frames[-1], is_blind=True)
         if track.is_still:
             return steerable(MotionForecast(track, partial(_no_flows, track.thumbnail(0).cells.shape[:2])), track)
-        found = meanwhile(partial(find_movers, track))
         flows = self.extrapolate(track)
-        movers, blobs = found()
+        movers, blobs = find_movers(track)
         if movers:
             flow = bounded(flows([LOOK_AHEAD_STEPS])[0])
             movers = [mover for mover in movers if mover.is_missed_by(flow, LOOK_AHEAD_STEPS)]
@@ -104,13 +102,10 @@ class MotionForecast(Forecast):
         frames = np.empty((len(times_s), 3, height, width), np.float32)
         for start in range(0, len(times_s), FRAMES_PER_PASS):
             some = slice(start, start + FRAMES_PER_PASS)
-            in_halves(self._draw_into, list(zip(frames[some], self._fields(times_s[some]), strict=True)))
+            for frame, field in zip(frames[some], self._fields(times_s[some]), strict=True):
+                for plane, channel in zip(frame, cv2.split(self.canvas.draw(field)), strict=True):
+                    np.divide(channel, np.float32(255), out=plane)
         return torch.from_numpy(frames)
-
-    def _draw_into(self, job: tuple[np.ndarray, WarpField]) -> None:
-        frame, field = job
-        for plane, channel in zip(frame, cv2.split(self.canvas.draw(field)), strict=True):
-            np.divide(channel, np.float32(255), out=plane)
 
     def _field(self, t_s: float) -> WarpField:
         """Return one time's field, and keep it: a display asks for the picture and then for its mask."""

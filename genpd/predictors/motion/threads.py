@@ -1,34 +1,11 @@
-"""How the motion predictors use the CPU: the network on one thread, and independent work on a second."""
+"""Running a small network on one thread."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
-import cv2
 import torch
 from threadpoolctl import LibController, ThreadpoolController
-
-T = TypeVar("T")
-
-
-def meanwhile(work: Callable[[], T]) -> Callable[[], T]:
-    """Start `work` on a second thread, and return what waits for its result. If OpenCV has one thread, so has this."""
-    if cv2.getNumThreads() < 2:
-        return work
-    helper = ThreadPoolExecutor(1, "genpd-motion")  # not kept, since a forked process would inherit it dead
-    future = helper.submit(work)
-    helper.shutdown(wait=False)
-    return future.result
-
-
-def in_halves(work: Callable[[T], object], items: Sequence[T]) -> None:
-    """Do `work` on each item, and on every second one `meanwhile`."""
-    finish = meanwhile(lambda: list(map(work, items[1::2]))) if len(items) > 1 else list
-    for item in items[::2]:
-        work(item)
-    finish()
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import numpy as np
 from genpd.core.frame import Frame
 from genpd.predictors.history import History
 from genpd.predictors.motion.measure import Pair, measure_pair
-from genpd.predictors.motion.threads import in_halves
 from genpd.predictors.motion.thumbnail import Thumbnail, make_thumbnail
 
 MAX_PAIRS = 6  # two more make no difference to the error
@@ -75,12 +74,7 @@ class Track:
 
 def find_track(history: History) -> Track | None:
     """Follow the scene back from the newest frame. None means that nothing is known of its motion."""
-    frames = _thinned(_since_outage(history.frames[-CONTEXT_FRAMES:]))
-    unmeasured = [frame for frame in frames if Thumbnail not in history.cache.get(frame, ())]
-    in_halves(lambda frame: _thumbnail(history, frame), unmeasured)
-    frames = _without_repeats(history, frames)[: MAX_PAIRS + 1]
-    new_pairs = [pair for pair in pairwise(frames) if pair[0] in unmeasured]
-    in_halves(lambda pair: _same_scene(history, *pair), new_pairs)
+    frames = _without_repeats(history, _thinned(_since_outage(history.frames[-CONTEXT_FRAMES:])))[: MAX_PAIRS + 1]
     kept, skipped = frames[:1], 0
     for older in frames[1:]:
         if _same_scene(history, kept[-1], older):

@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -169,12 +168,3 @@ def test_each_picture_is_the_callers_own(predictor, street):
     predicted.at(0).pixels[:] = 0
     np.testing.assert_array_equal(predicted.at(0).pixels, street[NOW])
     assert street[NOW].any()
-
-
-def test_a_second_thread_changes_no_pixel(predictor, street, monkeypatch):
-    context = np.stack([Frame(image, 0).tensor for image in with_figure(street, 110, 5)])
-    futures = []
-    for count in (1, 2):
-        monkeypatch.setattr(cv2, "getNumThreads", lambda count=count: count)
-        futures.append(predictor.predict(torch.from_numpy(context)[None]))
-    assert torch.equal(*futures)
