@@ -124,6 +124,12 @@ def add_run_arguments(parser: argparse.ArgumentParser, is_single_size: bool = Fa
     add = parser.add_argument
     data_help = "synthetic (the default), a video, a ROS bag, or a folder of those, of frames, of CARLA or Cityscapes"
     add("--data", nargs="+", action=Gather, default=["synthetic"], metavar="D", help=data_help)
+    add_job_arguments(parser, is_single_size)
+
+
+def add_job_arguments(parser: argparse.ArgumentParser, is_single_size: bool = False) -> None:
+    """Add the flags of every command that writes a run folder."""
+    add = parser.add_argument
     many: dict[str, Any] = {"nargs": 1} if is_single_size else {"nargs": "+", "action": Gather}
     add("--resolution", type=resolution, default=[], metavar="WxH", help="default: what suits the models", **many)
     add("--seed", type=whole_number(0), default=0, metavar="N", help="decides all sampling (default: 0)")

@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     feed = open_feed(arguments.source, data, arguments.resolution, latency_s(arguments))
     if isinstance(feed, DriveFeed) and arguments.latency_ms is not None:
         raise InputError("--latency-ms is for a camera or a stream. Delay a recording with --delay-ms.")
-    trace = _trace(arguments)
+    trace = read_trace_argument(arguments)
     with (
         listen(arguments.host, arguments.port) as listener,
         Preview(feed, model.build().load(), arguments.delay_ms, trace, max_age_ms) as preview,
@@ -71,7 +71,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _trace(arguments: argparse.Namespace) -> "Trace | None":
+def read_trace_argument(arguments: argparse.Namespace) -> "Trace | None":
+    """Load what `--trace` names, if anything, by the `--trace.*` options."""
     from genpd.core.options import instantiate
     from genpd.core.progress import say
     from genpd.simulation.traces import TraceSettings, load_trace

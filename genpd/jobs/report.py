@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from genpd.core.errors import InputError
-from genpd.reporting import benchmark_page, simulation_page
+from genpd.reporting import benchmark_page, driving_page, simulation_page
 from genpd.reporting.benchmark import Benchmark
+from genpd.reporting.driving import DrivingResults
 from genpd.reporting.simulation import SimulationResults
 from genpd.reporting.training_page import report_training
 from genpd.runs.run_folder import RunFolder, default_folder
@@ -15,6 +16,7 @@ from genpd.runs.run_folder import RunFolder, default_folder
 MERGERS: dict[str, tuple[Any, Any]] = {
     "evaluate": (Benchmark.merge, benchmark_page),
     "simulate": (SimulationResults, simulation_page),
+    "drive": (DrivingResults, driving_page),
 }
 
 
@@ -28,7 +30,7 @@ def merge_runs(folders: Sequence[Path], out: Path | None) -> int:
         if not is_training and (card["command"] not in MERGERS or card["command"] != command):
             raise InputError(
                 f"{run.path} was written by `{card['command']}`. "
-                "Give folders that `evaluate` wrote, folders that `simulate` wrote, or one that `train` wrote."
+                "Give folders that one of `evaluate`, `simulate` and `drive` wrote, or one that `train` wrote."
             )
     results = None if is_training else MERGERS[command][0](runs)
     config = {"runs": [card["id"] for card in cards]}

@@ -13,9 +13,9 @@ _SHARE_OF_SEEDS = 0.4
 class Bonnet:
     """A glossy curved panel that never moves in the picture; on most seeds it has no height."""
 
-    def __init__(self, town: Town, light: Light) -> None:
+    def __init__(self, town: Town, light: Light, may_show: bool = True) -> None:
         rng = town.rng("bonnet")
-        self._height_share = rng.uniform(0.07, 0.18) * (rng.random() < _SHARE_OF_SEEDS)
+        self._height_share = rng.uniform(0.07, 0.18) * (rng.random() < _SHARE_OF_SEEDS and may_show)
         self._droop = rng.uniform(0.25, 0.9)
         self._middle = rng.uniform(-0.15, 0.15)
         self._paint = rng.uniform(0.08, 0.55) * rng.uniform(0.6, 1.2, 3) ** 0.7 * light.on_ground

@@ -1,5 +1,6 @@
 """The public face of the renderer."""
 
+import cmath
 import math
 import numbers
 from collections.abc import Collection
@@ -11,10 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genpd.core.errors import InputError
+from genpd.scenes.camera import Mount, Pose
 from genpd.scenes.world import World
 
 MAX_SIDE_PX = 4096
 MAX_TIME_S = 1e7
+DRIVING_MOUNT = Mount(field_of_view_deg=90.0, height_m=1.8)
+_STEP_S = 0.05  # over which the route is differenced
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,38 @@ class StreetScene:
     @cached_property
     def _world(self) -> World:
         return World(self.seed)
+
+
+class DrivingScene:
+    """A seed's town from a vehicle that is steered, with the route painted on the road.
+
+    The traffic keeps to its schedule, so it avoids only a vehicle that is near `on_route(t_s)`. Every seed has the
+    camera `DRIVING_MOUNT`.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._world = World(StreetScene(seed).seed, DRIVING_MOUNT)
+
+    def render(self, t_s: float, size: tuple[int, int], pose: Pose) -> NDArray[np.uint8]:
+        """Return the picture from a vehicle at `pose`: uint8 RGB, (H, W, 3)."""
+        if not all(map(math.isfinite, pose)):
+            raise InputError(f"A scene cannot be drawn from {pose}. Give finite numbers.")
+        _, shot = self._world.shoot(_checked_time(t_s), _checked_size(size), (), labelled=False, pose=pose)
+        return _to_bytes(shot.canvas)
+
+    def line(self, t_s: float, ahead_m: NDArray[np.float64]) -> NDArray[np.complex128]:
+        """Return points of the painted line as x + iy, at distances (N,) along it from where the route is at `t_s`."""
+        route = self._world.route
+        x, z = self._world.town.to_world(route.place(route.distance_m(np.array(t_s)) + ahead_m)[0]).T
+        return z - 1j * x
+
+    def on_route(self, t_s: float) -> Pose:
+        """Return the pose of a vehicle that keeps to the line and to the schedule."""
+        before_m, now_m, after_m = self._world.route.distance_m(t_s + _STEP_S * np.array([-1, 0, 1]))
+        behind, here, ahead, earlier, later = self.line(t_s, np.array([-1, 0, 1, before_m - now_m, after_m - now_m]))
+        speed_mps = abs(later - earlier) / (2 * _STEP_S)
+        curvature = 2 * cmath.phase((ahead - here) / (here - behind)) / abs(ahead - behind)
+        return Pose(here.real, here.imag, cmath.phase(ahead - behind), speed_mps, speed_mps * curvature)
 
 
 def _to_bytes(canvas: NDArray[np.float32]) -> NDArray[np.uint8]:

@@ -58,6 +58,11 @@ class Town:
         x = plan[..., 0] + self._bend(0, plan[..., 1])
         return np.stack([x, plan[..., 1] + self._bend(1, x)], axis=-1)
 
+    def to_plan(self, world: Array) -> Array:
+        """Unbend world points (..., 2) into plan points (..., 2)."""
+        z = world[..., 1] - self._bend(1, world[..., 0])
+        return np.stack([world[..., 0] - self._bend(0, z), z], axis=-1)
+
     def to_plan_offsets(self, origin: Array, dx: Array, dz: Array) -> tuple[Array, Array]:
         """Unbend world offsets from a plan point, keeping float32 precise however far it lies."""
         origin_x = float(self.to_world(origin)[0])

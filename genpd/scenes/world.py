@@ -8,7 +8,7 @@ import numpy as np
 from genpd.scenes.backdrop import Backdrop
 from genpd.scenes.bonnet import Bonnet
 from genpd.scenes.buildings import Buildings
-from genpd.scenes.camera import Camera, CameraRig
+from genpd.scenes.camera import Camera, CameraRig, Mount, Pose
 from genpd.scenes.figures import figure_quads
 from genpd.scenes.furniture import Furniture, Props
 from genpd.scenes.light import Light
@@ -16,6 +16,7 @@ from genpd.scenes.pedestrians import Crowd, Pedestrians
 from genpd.scenes.quads import Quads
 from genpd.scenes.raster import paint
 from genpd.scenes.route import Route
+from genpd.scenes.route_line import paint_route_line
 from genpd.scenes.shot import BONNET, Shot, bare_surfaces
 from genpd.scenes.skyline import skyline_quads
 from genpd.scenes.town import Town
@@ -34,12 +35,12 @@ class Cast:
 
 
 class World:
-    """Everything that a seed decides."""
+    """Everything that a seed decides. A `mount` replaces its camera, with no bonnet."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, mount: Mount | None = None) -> None:
         self.town = town = Town(seed)
         self.route = Route(town)
-        self.rig = CameraRig(town, self.route)
+        self.rig = CameraRig(town, self.route, mount)
         self.traffic = Traffic(town, self.route)
         self.pedestrians = Pedestrians(town, self.route, self.traffic)
         self.light = light = Light(town)
@@ -47,13 +48,13 @@ class World:
         self._buildings = Buildings(town, light)
         self._furniture = Furniture(town, light)
         self._vehicles = Vehicles(town, light, self.traffic)
-        self._bonnet = Bonnet(town, light)
+        self._bonnet = Bonnet(town, light, may_show=mount is None)
 
     def shoot(
-        self, t_s: float, size: tuple[int, int], without: Collection[int], *, labelled: bool
+        self, t_s: float, size: tuple[int, int], without: Collection[int], *, labelled: bool, pose: Pose | None = None
     ) -> tuple[Cast, Shot]:
-        """Paint a frame; if `labelled`, record which surface each pixel shows."""
-        camera = self.rig.at(t_s, size)
+        """Paint a frame; if `labelled`, record which surface each pixel shows. A `pose` shows the route."""
+        camera = self.rig.at(t_s, size, pose)
         walls, sight = self._buildings.look(camera)
         fleet, crowd = self.traffic.near(sight, t_s), self.pedestrians.near(sight, t_s)
         cast = Cast(walls, self._furniture.near(sight), fleet, crowd)
@@ -62,6 +63,8 @@ class World:
             quads.fade[np.isin(quads.owner, [key for key in without if key])] = 0
 
         canvas = self._backdrop.paint(camera)
+        if pose:
+            paint_route_line(canvas, camera, self.town, self.route, t_s)
         shown = bare_surfaces(camera) if labelled else np.empty((0, size[0]), np.intp)
         paint(canvas, quads, sight, self.light, shown if labelled else None)
         covered = self._bonnet.paint(canvas)

@@ -28,6 +28,7 @@ from genpd.teleop.vehicle import Vehicle
 if TYPE_CHECKING:
     from genpd.agents.reconditioner import Reconditioner
     from genpd.predictors import Predictor
+    from genpd.predictors.egomotion import Calibration
 
 SIMULTANEOUS_S = 1e-5  # what is ready this soon after a picture is due is in time for it
 MAX_DRAW_S = 1.0  # a slower drawing starts no earlier, so that few pictures are held at once
@@ -71,7 +72,10 @@ class World(Protocol):
 
 @dataclass(frozen=True)
 class System:
-    """The two ends of one episode. The fields are the arguments of `Vehicle` and `Operator`, and what they cost."""
+    """The two ends of one episode. The fields are the arguments of `Vehicle` and `Operator`, and what they cost.
+
+    Each picture is due `refresh_s` after a frame's capture, which must be less than an interval.
+    """
 
     predictor: "Predictor | None" = None
     codec: Codec = field(default_factory=H264)
@@ -81,6 +85,8 @@ class System:
     max_age_ms: float = MAX_AGE_MS
     seed: int = 0
     compute: Compute = FREE
+    calibration: "Calibration | None" = None
+    refresh_s: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -132,10 +138,11 @@ def run_episode(
     shared = {"codec": system.codec, "executors": clock.executor}
     display = {"max_age_ms": system.max_age_ms, "reconditioner": system.reconditioner, "seed": system.seed}
     sending = {"fps": world.fps, "clock": clock.now_s, "trigger": system.trigger, "control": system.control}
-    operator = Operator(system.predictor, listen=network.operator, **display, **shared)  # type: ignore[arg-type]
+    known = {0: system.calibration} if system.calibration else None
+    operator = Operator(system.predictor, listen=network.operator, calibrations=known, **display, **shared)  # type: ignore[arg-type]
     vehicle = Vehicle(network.vehicle, **sending, **shared)  # type: ignore[arg-type]
     time_of = time_of or (lambda index: index / world.fps)
-    drawing = _Drawing(operator, clock, time_of, meter)
+    drawing = _Drawing(operator, clock, lambda index: time_of(index) + system.refresh_s, meter)
     try:
         while observation := world.observe(t_s := time_of(drawing.taken)):
             for sample_s, values in observation.signals.samples():
@@ -145,6 +152,7 @@ def run_episode(
             if detected := observation.detected:
                 meter.detect_s = detected.seconds
                 vehicle.push_detections(detected.image, t_s, detected.detections)
+            t_s += system.refresh_s
             drawing.run_until(t_s + SIMULTANEOUS_S)
             for error in filter(None, (vehicle.last_error, *(one.last_error for one in operator.displays.values()))):
                 raise error

@@ -1,0 +1,1 @@
+"""The closed loop: a car that is steered from the operator's screen."""
