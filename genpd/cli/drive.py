@@ -3,6 +3,7 @@
 import argparse
 
 from genpd.cli.arguments import Gather, add_job_arguments, add_model, request_from, whole_number
+from genpd.cli.link_arguments import short_collections
 from genpd.cli.live import add_page_arguments, read_trace_argument
 from genpd.core.errors import InputError, require_between
 
@@ -88,6 +89,7 @@ def _play(arguments: argparse.Namespace) -> int:
     )
     with (
         listen(arguments.host, arguments.port) as listener,
+        short_collections(),
         Game(model.build().load(request.device), settings) as game,
     ):
         print(f"Drive at {listener.url} (Ctrl+C stops)", flush=True)

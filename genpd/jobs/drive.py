@@ -20,7 +20,7 @@ from genpd.runs.identity import identify
 from genpd.runs.problems import weights_of
 from genpd.runs.run_folder import RunFolder, default_folder
 from genpd.simulation.compute import COMPUTE_TABLES, Compute
-from genpd.simulation.driving.study import DISPLAYS, HOLD, SIGNALS, Study, StudySettings
+from genpd.simulation.driving.study import DISPLAYS, HOLD, SIGNALS, Study, StudySettings, displays_of
 from genpd.simulation.traces import Trace
 
 
@@ -50,7 +50,7 @@ class DrivingStudy:
         predictor = self.model.build()
         if SIGNALS in displays and not predictor.uses_signals:
             raise InputError(f"{self.model.name} does not use signals. Choose --display hold predict.")
-        wanted = displays or [name for name in DISPLAYS if name != SIGNALS or predictor.uses_signals]
+        wanted = displays or displays_of(predictor)
         size = next(iter(request.sizes), predictor.native_size or SLOW_SIZE)
         costs = instantiate(Compute, plain_values(COMPUTE_TABLES[compute]) | request.section("compute"), "--compute")
         chosen = StudySettings(

@@ -10,7 +10,7 @@ from genpd.simulation.driving.street import Place, Values
 from genpd.sources.scene_signals import WHEELBASE_M
 
 STEERING_LAG_S = 0.1
-MAX_TYRE_RAD = 0.6
+MAX_TYRE_RAD = 0.7
 CATCH_UP_S = 1.0  # over which the cruise control makes up a gap to the schedule
 DEPARTURE_M = 1.75  # the car's middle has left a lane of 3.5 m
 STEP_S = 0.025
@@ -45,9 +45,10 @@ class Car:
         """How far it is to the left of the line."""
         return self._from_schedule().imag
 
-    def steer(self, arrives_s: float, tyre_rad: Values) -> None:
-        """Send a command, left-positive, that takes effect at `arrives_s`. They arrive in order."""
-        self._commands.append((arrives_s, np.clip(tyre_rad, -MAX_TYRE_RAD, MAX_TYRE_RAD)))
+    def steer(self, arrives_s: float, tyre_rad: Values) -> Values:
+        """Send a command, left-positive, that takes effect at `arrives_s`, and return it as limited. Keep their order."""
+        self._commands.append((arrives_s, limited_rad := np.clip(tyre_rad, -MAX_TYRE_RAD, MAX_TYRE_RAD)))
+        return limited_rad
 
     def autopilot_rad(self) -> Values:
         """Return the command of a controller that knows the true pose."""

@@ -53,6 +53,11 @@ class Condition(NamedTuple):
 UNDELAYED = Condition(HOLD, 0)
 
 
+def displays_of(predictor: "Predictor") -> list[str]:
+    """Return the displays that a predictor can serve."""
+    return [name for name in DISPLAYS if name != SIGNALS or predictor.uses_signals]
+
+
 @dataclass(frozen=True)
 class StudySettings:
     """What is driven.

@@ -107,8 +107,7 @@ class Trip:
             self._decided.append(self._driver.tyre_rad(shown.image))
         is_driving = len(self._decided) > self._reaction_frames
         wanted_rad = self._decided.popleft() + car.road(street_s).tremor_rad if is_driving else car.autopilot_rad()
-        steering_rad = float(np.clip(wanted_rad, -MAX_TYRE_RAD, MAX_TYRE_RAD))
-        car.steer(street_s + self.command_s, steering_rad)
+        steering_rad = float(car.steer(street_s + self.command_s, wanted_rad))
         if is_driving:
             state = map(float, (street_s, car.point.real, car.point.imag, car.offset_m, car.speed_mps))
             self._note(Moment(*state, steering_rad, shown.age_s, shown.is_prediction), shown)  # type: ignore[call-arg]
