@@ -1,24 +1,36 @@
-"""Make the README's animation from a built-in scene that warpnet was not trained on.
+"""Make the README's animation: the study's driver with `hold` and with `signals`, each tuned as in `genpd drive`.
 
 python -m benchmarks.animation docs/demo.webp
 """
 
 import sys
-import tempfile
-from pathlib import Path
 
-import av
+import numpy as np
+from PIL import Image
 
-from genpd.cli import main
+from genpd import load_predictor
+from genpd.cli.drive import DEFAULT_COMMAND_MS
+from genpd.core.size import Size
+from genpd.reporting.driving_film import tile
+from genpd.simulation.compute import Compute
+from genpd.simulation.driving.study import FPS, HOLD, SIGNALS, Condition, Study, StudySettings
 
-FPS, LEAD_IN_FRAMES = 15, 15  # the first second is spent waiting for delayed frames
+DELAY_MS, SECONDS, STREETS, SIZE = 800, 8, 5, Size(384, 240)
+COMPUTE = Compute(0, 0, predict_ms=20, draw_ms=2)  # stated, so that it comes out the same on any machine
+GAP_PX = 6
+
+
+def film(study, display):
+    tiles, condition = [], Condition(display, DELAY_MS)
+    gains, _ = study.tune(condition)
+    trip = study.drive(condition, study.streets[0], gains, watcher=lambda *seen: tiles.append(tile(display, *seen)))
+    print(f"{display}: lane error {trip.cost**0.5:.2f} m")
+    return tiles + tiles[-1:] * (SECONDS * FPS - len(tiles))
+
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        video = str(Path(folder, "demo.mp4"))
-        scene = ["--data.first_scene", "2", "--data.scene_seconds", "6", "--resolution", "320x200"]
-        if status := main(["predict", "synthetic", *scene, "--delay-ms", "300", "--out", video]):
-            raise SystemExit(status)
-        with av.open(video) as container:
-            first, *rest = [frame.to_image() for frame in container.decode(video=0)][LEAD_IN_FRAMES:]
-    first.save(sys.argv[1], save_all=True, append_images=rest, duration=round(1000 / FPS), quality=55)
+    settings = StudySettings([HOLD, SIGNALS], [DELAY_MS], DEFAULT_COMMAND_MS, STREETS, 1, SECONDS, SIZE, COMPUTE)
+    films = [film(Study(settings, load_predictor("warpnet")), display) for display in settings.displays]
+    gap = np.full((len(films[0][0]), GAP_PX, 3), 255, np.uint8)
+    first, *rest = (Image.fromarray(np.hstack([left, gap, right])) for left, right in zip(*films, strict=True))
+    first.save(sys.argv[1], save_all=True, append_images=rest, duration=round(1000 / FPS), quality=40)

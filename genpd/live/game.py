@@ -23,7 +23,7 @@ CAMERA_FPS = 15
 SLIDER_MS, OUTAGE_REACH_MS = 1500, 500  # a prediction goes on this far past the slider's longest delay
 MAX_LEAD_S = 0.05
 OPEN_ROAD_S = 15.0  # before the first stop or junction
-CAPTIONS = {HOLD: "Plain video", PREDICT: "Predicted from pictures", SIGNALS: "Predicted with your steering"}
+CAPTIONS = {HOLD: "Plain video", PREDICT: "Predicted from pictures", SIGNALS: "Predicted with steering"}
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,9 @@ class ModelledLink:
             self.network = network = Network(clock, trace, delay_ms / 1000, offset_s=-clock.now_s())
             codec, control = (H264(), RateControl()) if trace else (Unchanged(), FixedRate())
             known = {0: calibration} if calibration else None
-            operator = Operator(predictor, listen=network.operator, max_age_ms=max_age_ms, calibrations=known, codec=codec)
+            operator = Operator(
+                predictor, listen=network.operator, max_age_ms=max_age_ms, calibrations=known, codec=codec
+            )
             self.operator = parts.enter_context(operator)
             self.vehicle = parts.enter_context(Vehicle(network.vehicle, codec=codec, control=control))
             self._parts = parts.pop_all()

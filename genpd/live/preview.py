@@ -3,7 +3,6 @@
 import math
 import threading
 from collections import deque
-from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -12,20 +11,15 @@ import numpy as np
 
 from genpd.core.size import Size
 from genpd.display.executors import JOIN_TIMEOUT_S
-from genpd.link.codecs import H264, Unchanged
-from genpd.link.rate import FixedRate, RateControl
 from genpd.live.comparison import MAX_DELAY_MS, Errors, Pair, padded
+from genpd.live.modelled_link import ModelledLink
 from genpd.live.view import CutDetector, Panel, View, signal_notes
 from genpd.metrics.pixels import mad
 from genpd.predictors import Predictor
-from genpd.simulation.clocks import RealClock
 from genpd.simulation.episode import route_signals
-from genpd.simulation.network import Network
 from genpd.simulation.traces import Trace
 from genpd.sources.feed import Captured, DriveFeed, Feed
-from genpd.teleop.operator import Operator
 from genpd.teleop.signal_input import replay_signals
-from genpd.teleop.vehicle import Vehicle
 
 RATE_WINDOW_S = 0.5
 SCORED_SIZE = Size(192, 120)  # errors are estimated on this many single pixels
@@ -56,14 +50,8 @@ class Preview:
         self._error: Exception | None = None
         self._stop = threading.Event()
         self._camera = threading.Thread(target=self._film, name="genpd-source", daemon=True)
-        with ExitStack() as parts:
-            clock = parts.enter_context(closing(RealClock()))
-            self.network = network = Network(clock, trace, delay_ms / 1000, offset_s=-clock.now_s())
-            codec, control = (H264(), RateControl()) if trace else (Unchanged(), FixedRate())
-            operator = Operator(predictor, listen=network.operator, max_age_ms=max_age_ms, codec=codec)
-            self._operator = parts.enter_context(operator)
-            self._vehicle = parts.enter_context(Vehicle(network.vehicle, codec=codec, control=control))
-            self._parts = parts.pop_all()
+        self._link = link = ModelledLink(predictor, delay_ms, trace, max_age_ms)
+        self.network, self._operator, self._vehicle = link.network, link.operator, link.vehicle
 
     def __enter__(self) -> Self:
         self._camera.start()
@@ -73,7 +61,7 @@ class Preview:
         """Stop, without waiting out a stream that is silent."""
         self._stop.set()
         self._camera.join(JOIN_TIMEOUT_S)
-        self._parts.close()
+        self._link.close()
 
     def view(self, now: float) -> View:
         if self._error:
@@ -83,23 +71,15 @@ class Preview:
         self._scorer.add_pictures(pair, now)
         is_cut = self._cut.is_cut(pair.predicted, now, displays.get(0))
         panels = [Panel("Delayed feed", pair.delayed, is_cut), Panel("Predictive display", pair.predicted, is_cut)]
-        cause = "The link is cut." if self.network.is_cut else self.feed.trouble
-        alerts = [cause or "No new video is getting through."] if cause or is_cut else []
+        alerts = self._link.alerts(is_cut, self.feed.trouble)
         return View(now, panels, alerts, [*self.feed.notes, *signal_notes(displays)], self._status(now))
 
     def obey(self, control: Any) -> bool:
-        match control:
-            case {"delay_ms": int(delay_ms)} if 0 <= delay_ms <= MAX_DELAY_MS:
-                self.network.delay_s = delay_ms / 1000
-            case {"is_cut": bool(is_cut)}:
-                self.network.is_cut = is_cut
-            case _:
-                return False
-        return True
+        return self._link.obey(control, MAX_DELAY_MS)
 
     def _status(self, now: float) -> dict[str, Any]:
         network = self.network
-        status = {"source": self.feed.name, "delay_ms": round(1000 * network.delay_s), "is_cut": network.is_cut}
+        status = {"source": self.feed.name, **self._link.status()}
         if network.trace:
             played_s = max(now + network.offset_s, RATE_WINDOW_S)
             mbps = float(network.trace.mean_mbps(played_s - RATE_WINDOW_S, played_s))

@@ -1,4 +1,4 @@
-"""Videos of the driving study: each display's screen on the first street, and those of one delay side by side."""
+"""Videos of the driving study: each display's screen on the fastest street, and those of one delay side by side."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -36,7 +36,7 @@ const screen = new Screen((view) => {
 const showLink = linkControls(screen);
 
 function describe({ lane_rms_m, seconds, departures }) {
-  return `Lane error ${lane_rms_m.toFixed(2)} m in ${seconds.toFixed(0)} s, ${departures} off the lane`;
+  return `Lane error ${lane_rms_m.toFixed(2)} m over ${seconds.toFixed(0)} s${departures ? `, out ${departures}×` : ""}`;
 }
 
 function wheel() {

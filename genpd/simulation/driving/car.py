@@ -46,7 +46,7 @@ class Car:
         return self._from_schedule().imag
 
     def steer(self, arrives_s: float, tyre_rad: Values) -> Values:
-        """Send a command, left-positive, that takes effect at `arrives_s`, and return it as limited. Keep their order."""
+        """Send a left-positive command that arrives at `arrives_s`, after the earlier ones. Return it as limited."""
         self._commands.append((arrives_s, limited_rad := np.clip(tyre_rad, -MAX_TYRE_RAD, MAX_TYRE_RAD)))
         return limited_rad
 

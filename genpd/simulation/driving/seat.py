@@ -73,4 +73,6 @@ class Seat:
         car = self._car
         lock_rad = min(MAX_TYRE_RAD, math.atan2(FULL_LOCK_MPS2 * WHEELBASE_M, car.speed_mps**2))
         wheel = self._wheel if car.time_s < self._turned_s + LET_GO_S else 0.0
-        return float(car.steer(car.time_s + self._command_s, wheel * lock_rad if self.is_manual else car.autopilot_rad()))
+        return float(
+            car.steer(car.time_s + self._command_s, wheel * lock_rad if self.is_manual else car.autopilot_rad())
+        )

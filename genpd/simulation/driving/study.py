@@ -35,7 +35,7 @@ MAX_DELAY_MS, MAX_COMMAND_MS = 3000, 500  # signals are kept for 4 s, and follow
 MAX_STREETS, MAX_SECONDS = 200, 30  # no route runs much longer without a turn
 REHEARSED_STREETS = 8
 #: The shares of the delay that a driver may be tuned for, and where each display's search starts.
-DELAY_SHARES, FIRST_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25), {HOLD: 1.0, PREDICT: 0.5, SIGNALS: 0.0}
+DELAY_SHARES, FIRST_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25), {HOLD: 1.0, PREDICT: 0.5, SIGNALS: 0.25}
 RUNG_MS = 100  # shares that are closer than this are one candidate
 CLEAR_GAIN = 0.8  # a candidate must leave less than this share of the squared error, which is 10% off the RMS
 TRACE_DELAY_MS = 200  # what a trace is first taken to add
@@ -119,7 +119,10 @@ class Study:
 
     @cached_property
     def streets(self) -> list[Street]:
-        return choose_streets("test", self.settings.streets, self.settings.seconds, self.settings.seed)
+        """The scored ones, the fastest first."""
+        seconds = self.settings.seconds
+        streets = choose_streets("test", self.settings.streets, seconds, self.settings.seed)
+        return sorted(streets, key=lambda street: -abs(street.at(seconds).point - street.at(0.0).point))
 
     def tune(self, condition: Condition) -> tuple[Gains, list[Trip]]:
         """Return the driver's gains for a condition, and every trip that it took to choose them.

@@ -7,12 +7,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from genpd.core.size import Size
 from genpd.display.shown import Shown
 from genpd.simulation.clocks import VirtualClock
-from genpd.simulation.driving.car import DEPARTURE_M, MAX_TYRE_RAD, SAME_TIME_S
+from genpd.simulation.driving.car import DEPARTURE_M, SAME_TIME_S
 from genpd.simulation.driving.driver import REACTION_S, Driver, Gains
 from genpd.simulation.driving.onboard import Onboard
 from genpd.simulation.driving.street import Street
