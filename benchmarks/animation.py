@@ -21,6 +21,7 @@ GAP_PX = 6
 
 
 def film(study, display):
+    """Return a display's labelled pictures on the fastest street."""
     tiles, condition = [], Condition(display, DELAY_MS)
     gains, _ = study.tune(condition)
     trip = study.drive(condition, study.streets[0], gains, watcher=lambda *seen: tiles.append(tile(display, *seen)))

@@ -37,7 +37,7 @@ addEventListener("keydown", (event) => pressed.push(event.timeStamp));
 
 
 class ProbedGame(Game):
-    """While a person drives, it keeps each picture beside the one that the autopilot's last command would have given."""
+    """While a person drives, it keeps each picture beside the one that no key press would have given."""
 
     def __enter__(self):
         super().__enter__()
@@ -75,12 +75,14 @@ class ProbedGame(Game):
 
 
 def shift_px(image, other):
+    """Return how far sideways one picture has moved from another."""
     greys = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (image, other))
     flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(*greys, None)
     return abs(float(np.median(flow[..., 0])))
 
 
 def measure(page, game, delay_ms, presses):
+    """Press left and right in turn at one delay, and print a row."""
     game.obey({"delay_ms": delay_ms})
     time.sleep(2 + delay_ms / 1000)
     page.evaluate("drawn.length = pressed.length = 0")

@@ -31,6 +31,8 @@ def commands(page):
 
 def shortened(argv):
     """Add what makes a command quick. Later options win."""
+    if argv[0] == "drive":
+        return [*argv, "--streets", "1", "--seconds", "1", "--resolution", "128x80", "--display", "hold"]
     if argv[0] not in ("evaluate", "simulate", "train"):
         return argv
     small = [] if "--resolution" in argv or "mcvd" in " ".join(argv) else ["--resolution", "128x80"]
