@@ -201,7 +201,7 @@ def _stamps_ns(texts: Sequence[str], following: str) -> np.ndarray | None:
 
 def _whole_unix_ns(texts: Sequence[str]) -> np.ndarray | None:
     """Read Unix times in ms, us or ns. A smaller unit since power-on looks alike, but gives no camera's rate."""
-    if not all(len(text) == len(texts[0]) and text.isdecimal() and text[0] == "1" for text in texts):
+    if len(set(map(len, texts))) > 1 or not "".join(texts).isdecimal() or not min(texts)[0] == max(texts)[0] == "1":
         return None
     stamps_ns = np.array(texts, np.int64) * 10 ** (19 - len(texts[0]))
     return stamps_ns if usual_step(np.sort(stamps_ns)) < MAX_STEP_S * NS else None
