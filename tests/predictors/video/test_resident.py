@@ -154,5 +154,5 @@ def test_running_out_of_memory_ends_in_advice(build, loaded, clip, monkeypatch, 
 def test_nan_ends_in_advice_not_in_a_black_frame(build, clip, name):
     predictor = build(name, steps=1).load("cpu")
     next(predictor.network.parameters()).data = next(predictor.network.parameters()) * torch.nan
-    with pytest.raises(PredictionError, match=r"NaN.*--model\.dtype float32"):
+    with pytest.raises(PredictionError, match=r"NaN.*`dtype` to float32"):
         predictor.predict(clip[None, :9])
