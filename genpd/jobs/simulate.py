@@ -31,11 +31,13 @@ from genpd.runs.run_folder import Record, RunFolder, default_folder
 from genpd.simulation.rationing import budget_of
 from genpd.simulation.scenario import PAPER, SEGMENT_FRAMES, Scenario
 from genpd.simulation.strategies import DEFAULT_STRATEGIES, STRATEGIES
+from genpd.simulation.traces.trace_sources import FADING_5G
 from genpd.sources import Skipped, choose_split, find_footage
 from genpd.sources.discover import SYNTHETIC
 
 PLOTTED_RATES = 2000
 TRUE_MASKS = "masks"
+DEMO_SCENES = {"scene_seconds": 2}  # with no footage and no trace of the user's own, the answer should come quickly
 ADD_DETECTOR = "Add --detector detr, or --detector yolo --detector.weights FILE."
 #: The argument of `AgentPipelineModule` that takes each kind of dotted option.
 SECTIONS = {
@@ -98,9 +100,13 @@ class Simulation:
             request.devices, request.device, callbacks=[Progress(), PeakMemory(), RolloutTimer()]
         )
         (self.size,) = request.sizes_for(self.module.predictors.values())
-        self.data, self.save_videos = request.data_settings("synthetic_simulation"), save_videos
+        is_demo = (*request.sources, *arguments["trace"]) == (SYNTHETIC, FADING_5G)
+        self.data = request.data_settings("synthetic_simulation", **DEMO_SCENES if is_demo else {})
+        self.save_videos = save_videos
         metrics = self.module.prepare(self.size, self.trainer.strategy.root_device)
         self.notes = _caveats(request, self.module.config, metrics, is_blind, is_blind and not strategies)
+        if is_demo and "scene_seconds" not in request.section("data"):
+            self.notes.append("These scenes are short, for a quick look. --data.scene_seconds 10 gives firmer results.")
         self.skipped: list[Skipped] = []
         self.episodes = self._plan(clips, clip_seconds)
         for scenario in self.module.config.traces.values() if "fvd" in metrics else ():
