@@ -22,7 +22,7 @@ from genpd.simulation.traces.trace import OUTAGE_MBPS
 from genpd.sources.writer import video_writer
 
 TILE_SIDE = 384
-TILES_ACROSS = 3
+MAX_TILES_ACROSS = 4
 FONT_SCALE = 0.45
 VIDEO_CRF = 26
 SAMPLE_SECONDS = 20  # the report embeds its videos, so they stay short
@@ -161,6 +161,6 @@ def _tile(image: np.ndarray, outlined: np.ndarray | None) -> np.ndarray:
 
 
 def _mosaic(tiles: list[np.ndarray]) -> np.ndarray:
-    across = min(len(tiles), 2 if len(tiles) == 4 else TILES_ACROSS)
+    across = 2 if len(tiles) == 4 else math.ceil(len(tiles) / math.ceil(len(tiles) / MAX_TILES_ACROSS))
     tiles = tiles + [np.zeros_like(tiles[0])] * (-len(tiles) % across)
     return np.vstack([np.hstack(tiles[start : start + across]) for start in range(0, len(tiles), across)])
