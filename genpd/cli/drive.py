@@ -13,7 +13,7 @@ DEFAULT_DELAYS_MS, PLAY_DELAY_MS = [0, 100, 200, 400, 800], 600
 STUDY_OPTIONS = {
     "streets": (5, "how many streets are scored"),
     "tuning_streets": (1, "on how many others each candidate for the driver's gains is tried"),
-    "seconds": (6, "the length of a drive, up to 30"),
+    "seconds": (6, "the length of a drive, up to 15"),
 }
 DEFAULT_COMMAND_MS = 20
 

@@ -13,6 +13,7 @@ from genpd.display.executors import JOIN_TIMEOUT_S
 from genpd.live.modelled_link import ModelledLink
 from genpd.live.view import CutDetector, Panel, View
 from genpd.predictors import Forecast, History, Predictor
+from genpd.simulation.driving.car import STEERING_LAG_S
 from genpd.simulation.driving.onboard import Onboard, calibrated
 from genpd.simulation.driving.seat import Seat
 from genpd.simulation.driving.street import choose_streets
@@ -21,7 +22,7 @@ from genpd.simulation.traces import Trace
 
 CAMERA_FPS = 15
 SLIDER_MS, OUTAGE_REACH_MS = 1500, 500  # a prediction goes on this far past the slider's longest delay
-MAX_LEAD_S = 0.05
+MAX_LEAD_S = 0.15
 OPEN_ROAD_S = 15.0  # before the first stop or junction
 CAPTIONS = {HOLD: "Plain video", PREDICT: "Predicted from pictures", SIGNALS: "Predicted with steering"}
 
@@ -82,8 +83,10 @@ class Game:
         with self._lock:
             self._drive()
             status = self._status(display)
-        # The wheel acts when its command arrives, so that is the moment to draw. The age on screen includes this.
-        shown = operator.render(now + min(self._command_s, MAX_LEAD_S) * (display == SIGNALS))
+        # `signals` draws the moment at which the tyres have followed the wheel, so that a key shows at once.
+        lead_s = min(self._command_s + STEERING_LAG_S, MAX_LEAD_S) * (display == SIGNALS)
+        shown = operator.render(now + lead_s)
+        shown = replace(shown, age_s=shown.age_s - lead_s, real_age_s=shown.real_age_s - lead_s)
         shown = replace(shown.held(), fault=None) if display == HOLD else shown
         is_cut = self._cut.is_cut(shown, now, operator.displays.get(0))
         alerts = self.link.alerts(is_cut) + ["You left the lane."] * (status["driver"] == "recovering")

@@ -22,6 +22,7 @@ MAX_REQUEST_BYTES = 1024
 HEARTBEAT_S = 20.0
 SHUTDOWN_S = 0.2
 SCREEN_FPS = 30
+QUIET_S = 0.15  # the first control after so long gets a view at once, and not at the next turn
 
 
 class Page(Protocol):
@@ -57,7 +58,8 @@ class Server:
         self.listener = listener
         self.fps = fps
         self._view: View | None = None
-        self._changed = asyncio.Event()
+        self._changed, self._hurried = asyncio.Event(), asyncio.Event()
+        self._obeyed_s = 0.0
 
     async def serve(self) -> None:
         """Serve until cancelled, or until the page raises."""
@@ -80,7 +82,11 @@ class Server:
             self._changed.set()
             self._changed.clear()
             due_s = max(due_s + 1 / self.fps, time.monotonic())
-            await asyncio.sleep(due_s - time.monotonic())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(due_s - time.monotonic()):
+                    await self._hurried.wait()
+                due_s = time.monotonic()
+            self._hurried.clear()
 
     async def _html(self, request: web.Request) -> web.Response:
         self.listener.check_token(request)
@@ -117,6 +123,9 @@ class Server:
             control = json.loads(text)
         except (ValueError, RecursionError):
             return False
+        earlier_s, self._obeyed_s = self._obeyed_s, time.monotonic()
+        if self._obeyed_s - earlier_s > QUIET_S:
+            self._hurried.set()
         return self.page.obey(control)
 
 

@@ -30,8 +30,8 @@ def hear_ctrl_c():
 
 
 @contextmanager
-def live(*words):
-    command = [sys.executable, "-m", "genpd", "live", *map(str, words)]
+def live(*words, name="live"):
+    command = [sys.executable, "-m", "genpd", name, *map(str, words)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], preexec_fn=hear_ctrl_c, **pipes) as process:
         try:

@@ -19,8 +19,9 @@ Purpose = Literal["test", "tuning", "calibration"]
 
 FIRST_SEEDS = {"test": 10**12, "tuning": 2 * 10**12, "calibration": 3 * 10**12}  # far from any that is trained on
 SEEDS_PER_RUN = 10**6
-CRUISE_MPS = (8.0, 14.0)  # about 30 to 50 km/h
-MIN_SPEED_MPS, MIN_RADIUS_M = 5.0, 50.0
+CRUISE_MPS = (9.0, 13.0)  # of the towns that are searched
+SPEED_MPS = (30 / 3.6, 42 / 3.6)  # a driver who cannot see a speedometer has one set of gains, so speeds are alike
+MIN_RADIUS_M = 50.0
 SEARCH_STEP_S, MARGIN_S = 0.25, 1.5  # the margin is as open as the street itself, before it and after
 SEARCHED_S = np.arange(10, 250, SEARCH_STEP_S)
 CLEAR_M, VEHICLE_REACH_M = np.arange(8.0, 25.0, 4.0), (1.3, 3.0)  # no vehicle stands on these points of the line
@@ -91,7 +92,8 @@ def _winding_stretch(seed: int, seconds: float) -> Street | None:
         return None
     forwards = town.poses(*route.place(distances_m := route.distance_m(SEARCHED_S)))[1]
     steps_m, turns_rad = np.diff(distances_m), (right_of(forwards[:-1]) * forwards[1:]).sum(axis=1)
-    is_open = (steps_m > MIN_SPEED_MPS * SEARCH_STEP_S) & (np.abs(turns_rad) < steps_m / MIN_RADIUS_M)
+    speeds_mps = steps_m / SEARCH_STEP_S
+    is_open = (SPEED_MPS[0] < speeds_mps) & (speeds_mps < SPEED_MPS[1]) & (np.abs(turns_rad) < steps_m / MIN_RADIUS_M)
     ahead = route.place((distances_m[1:, None] + CLEAR_M).ravel())[0]
     hidden, _ = Traffic(town, route).passing(ahead, np.repeat(SEARCHED_S[1:], len(CLEAR_M)), *VEHICLE_REACH_M)
     is_open[hidden // len(CLEAR_M)] = False

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 HOLD, PREDICT, SIGNALS = DISPLAYS = ("hold", "predict", "signals")
 FPS = 10
 MAX_DELAY_MS, MAX_COMMAND_MS = 3000, 500  # signals are kept for 4 s, and followed up to a lag of half a second
-MAX_STREETS, MAX_SECONDS = 200, 30  # no route runs much longer without a turn
+MAX_STREETS, MAX_SECONDS = 200, 15  # few routes run longer at one speed with no turn
 REHEARSED_STREETS = 8
 #: The shares of the delay that a driver may be tuned for, and where each display's search starts.
 DELAY_SHARES, FIRST_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25), {HOLD: 1.0, PREDICT: 0.5, SIGNALS: 0.25}
