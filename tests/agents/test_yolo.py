@@ -134,7 +134,7 @@ def test_wrong_files_and_options_are_explained(yolo, tmp_path):
         "damaged": {"weights": tmp_path / "text.pt"},
         "not a segmentation model": {"weights": tmp_path / "plain.pt"},
         "has no option 'size'": {"size": 3},
-        "--detector.side": {"side": 10**6},
+        "`side`": {"side": 10**6},
     }
     for message, options in mistakes.items():
         with pytest.raises(InputError, match=message):
