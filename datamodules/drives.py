@@ -29,7 +29,7 @@ from genpd.datamodules.windows import (
     uncut_count,
 )
 from genpd.runs.problems import print_skips
-from genpd.sources import DataSettings, Drive, Footage, Skipped, choose_split, find_footage
+from genpd.sources import DataSettings, Footage, Skipped, choose_split, find_footage
 
 Root = str | PathLike[str] | Sequence[str | PathLike[str]]
 MAX_KEPT_BYTES = 1 << 28  # validation clips are decoded once, with no workers, if they fit in this
@@ -103,11 +103,6 @@ class DriveDataModule(LightningDataModule):
     def footage(self) -> Footage:
         """Every drive under `root`."""
         return find_footage(self.sources, self.settings)
-
-    @property
-    def test_drives(self) -> list[Drive]:
-        """The drives of the test split."""
-        return choose_split(self.footage, self.settings.split).drives
 
     def setup(self, stage: str | None = None) -> None:
         """Find and cut the footage for a Trainer's stage, or for all. A loader does this itself if need be."""

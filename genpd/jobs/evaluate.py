@@ -2,12 +2,12 @@
 
 import gc
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import torch
+from lightning import Callback
 
 from genpd.agents.detectors import describe_detector
 from genpd.callbacks import PeakMemory, RolloutMetrics, RolloutTimer
@@ -20,7 +20,8 @@ from genpd.datamodules import DriveDataModule
 from genpd.datamodules.evaluation import ClipKey, PendingClips
 from genpd.datamodules.splits import chose_checkpoint
 from genpd.datamodules.windows import check_window_size, spread
-from genpd.jobs.launch import conclude, device_name, make_trainer, shared_run
+from genpd.jobs.launch import device_name, make_trainer, shared_run
+from genpd.jobs.reported import Reporting, work_and_report
 from genpd.jobs.request import Request, require_option
 from genpd.metrics.catalogue import MetricSettings, describe_metrics
 from genpd.modules import PredictorModule
@@ -29,11 +30,12 @@ from genpd.registry import ModelSpec, find_model
 from genpd.reporting.benchmark import BASELINE, Benchmark
 from genpd.reporting.benchmark_page import print_summary, write_report
 from genpd.runs.identity import identify
-from genpd.runs.problems import ProblemLog, weights_of
+from genpd.runs.problems import ProblemLog
 from genpd.runs.run_folder import RunFolder, default_folder
 
 SLOW_MODEL_CLIPS = 32
 SAMPLE_CLIPS = 2
+REPORTING = Reporting(Benchmark.read, write_report, print_summary, "genpd.reporting.wandb_runs.benchmark_runs")
 
 
 @dataclass(frozen=True)
@@ -147,30 +149,10 @@ class Evaluation:
             "drives": len({window.drive for window in self.windows}),
             "rates": [f"{fps:g}" for fps in sorted({round(window.fps, 1) for window in self.windows})],
         }
-        is_first = self.trainer.is_global_zero
         with shared_run(self.trainer, path, "evaluate", self.config, self.skipped, **overview) as run:
-            with ExitStack() as stack:
-                log = None
-                if self.request.wandb and is_first:
-                    from genpd.reporting.wandb_runs import benchmark_runs
+            return work_and_report(self.trainer, run, self._score, REPORTING, self.request.wandb)
 
-                    log = stack.enter_context(benchmark_runs(run, self.request.wandb))
-                try:
-                    self._score(run, [log] if log else [])
-                finally:
-                    if is_first:
-                        run.update_card(weights=weights_of(run))
-                        benchmark = Benchmark.read(run)
-                        benchmark.write_tables(path)
-                if not is_first:
-                    return 0
-                write_report(benchmark, path / "report.html")
-                print_summary(benchmark)
-                if log:
-                    log.summarise(benchmark)
-            return conclude(run, benchmark.problems)
-
-    def _score(self, run: RunFolder, callbacks: list[Any]) -> None:
+    def _score(self, run: RunFolder, callbacks: Sequence[Callback]) -> None:
         trainer, problems = self.trainer, ProblemLog(run)
         done = {ClipKey(*(row[name] for name in ClipKey._fields)) for row in run.records("clip")}
         if trainer.is_global_zero:

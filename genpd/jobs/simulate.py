@@ -1,7 +1,6 @@
 """The outage simulation: run each strategy on each episode, resume where a run stopped, and report."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +17,8 @@ from genpd.datamodules.splits import choose_unseen
 from genpd.datamodules.windows import Window, require_windows
 from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.evaluate import SLOW_MODEL_CLIPS
-from genpd.jobs.launch import conclude, device_name, make_trainer, shared_run
+from genpd.jobs.launch import device_name, make_trainer, shared_run
+from genpd.jobs.reported import Reporting, work_and_report
 from genpd.jobs.request import Request
 from genpd.modules.pipeline_config import PipelineConfig
 from genpd.modules.simulation import PIPELINE, AgentPipelineModule
@@ -26,7 +26,7 @@ from genpd.reporting.filming import Filming, choose_samples
 from genpd.reporting.simulation import SimulationResults, episode_of
 from genpd.reporting.simulation_page import print_summary, write_report
 from genpd.runs.identity import identify
-from genpd.runs.problems import ProblemLog, weights_of
+from genpd.runs.problems import ProblemLog
 from genpd.runs.run_folder import Record, RunFolder, default_folder
 from genpd.simulation.rationing import budget_of
 from genpd.simulation.scenario import PAPER, SEGMENT_FRAMES, Scenario
@@ -54,6 +54,12 @@ PAPER_METRICS = {
     "fvd": "FVD needs StyleGAN-V's i3d_torchscript.pt: add --metrics fvd --metrics.fvd_weights FILE",
     "lpips": "LPIPS downloads AlexNet (233 MB): add --metrics lpips",
 }
+REPORTING = Reporting(
+    lambda run: SimulationResults([run]),
+    write_report,
+    print_summary,
+    "genpd.reporting.simulation_wandb.simulation_runs",
+)
 
 
 class Simulation:
@@ -135,35 +141,14 @@ class Simulation:
 
     def run(self) -> int:
         """Simulate what remains, write the results, and return the exit status."""
-        windows, is_first = dict.fromkeys(episode.window for episode in self.episodes), self.trainer.is_global_zero
+        windows = dict.fromkeys(episode.window for episode in self.episodes)
         identity = identify(self._options(), windows)
         path = self.request.out or default_folder("runs", "simulate", identity)
         overview: dict[str, Any] = {"episodes": len(self.episodes), "clips": len(windows), "notes": self.notes}
-        with (
-            shared_run(self.trainer, path, "simulate", identity, self.skipped, **overview) as run,
-            ExitStack() as stack,
-        ):
-            log = None
-            if is_first:
+        with shared_run(self.trainer, path, "simulate", identity, self.skipped, **overview) as run:
+            if self.trainer.is_global_zero:
                 self._introduce(run)
-            if is_first and self.request.wandb:
-                from genpd.reporting.simulation_wandb import simulation_runs
-
-                log = stack.enter_context(simulation_runs(run, self.request.wandb))
-            try:
-                self._simulate(run, [log] if log else [])
-            finally:
-                if is_first:
-                    run.update_card(weights=weights_of(run))
-                    results = SimulationResults([run])
-                    results.write_tables(path)
-            if not is_first:
-                return 0
-            write_report(results, path / "report.html")
-            print_summary(results)
-            if log:
-                log.summarise(results)
-            return conclude(run, results.problems)
+            return work_and_report(self.trainer, run, self._simulate, REPORTING, self.request.wandb)
 
     def _options(self) -> dict[str, Any]:
         """Return all that decides the results, but for the contents of the code and the footage."""

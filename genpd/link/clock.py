@@ -85,10 +85,6 @@ class ClockSync:
         """Return our time when the peer's clock read `peer_s`."""
         return self._best.at_s + (peer_s - self._best.offset_s - self._best.at_s) / (1 + self.drift)
 
-    def to_peer(self, local_s: float) -> float:
-        """Return what the peer's clock read at our time `local_s`."""
-        return local_s + self.offset_s(local_s)
-
     def _contradicted_by(self, exchange: _Exchange) -> bool:
         apart_s = abs(exchange.offset_s - self.offset_s(exchange.at_s))
         return apart_s > exchange.error_s + self.error_s(exchange.at_s) + 2 * JITTER_S

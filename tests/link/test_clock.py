@@ -26,7 +26,6 @@ def test_offset_and_drift_are_followed(offset_s, drift):
     clock = ClockSync()
     assert errors_s(clock, lambda t: offset_s + t * (1 + drift), 0, 200).max() < 0.01
     assert clock.drift == pytest.approx(drift, abs=2e-5)
-    assert clock.to_local(clock.to_peer(250.0)) == pytest.approx(250.0, abs=1e-5)
 
 
 def test_a_standing_uplink_queue_and_an_outage_do_not_move_it():

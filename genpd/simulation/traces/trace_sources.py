@@ -30,11 +30,6 @@ def load_trace(source: str, settings: TraceSettings | None = None) -> Trace:
     return read_trace(path, settings or TraceSettings())
 
 
-def is_paper_gap(trace: Trace) -> bool:
-    """Whether this is the paper's scenario, and not a file of that name."""
-    return trace is _PAPER_GAP_TRACE
-
-
 def _fading_5g() -> Trace:
     """A fast link that fades every few seconds, to a random depth. It is always the same."""
     random = np.random.default_rng(5)
