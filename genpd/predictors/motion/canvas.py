@@ -12,7 +12,7 @@ from genpd.predictors.motion.fields import NEIGHBOURS, inpaint, resize, size_of,
 from genpd.predictors.motion.mover import Mover
 from genpd.predictors.motion.thumbnail import CELL
 
-MARGIN = 2  # working pixels that are carried around a mover's outline
+MARGIN = 3  # working pixels that are carried around a mover's outline
 TAIL = 8  # and over which one that the edge of the picture cuts off is continued, as it thins out
 MIN_SCALE, MAX_SCALE, GROWTH_NOISE = 0.9, 1.6, 0.004
 ROW_DISTANCE = 3.0
