@@ -8,8 +8,10 @@ from genpd.predictors.motion.fields import length, median_motion
 # Bounds on the slopes of a backward flow, across and then down. A thing is drawn at no less than 1 / (1 + squeeze) of
 # its size and no more than 1 / (1 - stretch), so the picture never folds. The road needs to stretch most downwards.
 MAX_SQUEEZE, MAX_STRETCH, MAX_SHEAR = 1 / 3, (0.55, 0.85), (1.0, 0.5)
-# A bonnet spans most columns, is low, and moves at a small share of the speed of the road above it.
-BONNET_COLUMNS, BONNET_ROWS, BONNET_SPEED, MIN_ROAD_CELLS, RIM_CELLS = 0.7, 0.4, 0.2, 1.0, 3
+# A bonnet spans most columns, and moves at a small share of the speed of the road above it. It fills few rows: a taller
+# still region may be a road whose motion could not be measured, with someone on it.
+BONNET_COLUMNS, BONNET_ROWS, BONNET_SPEED = 0.7, 0.2, 0.2
+ROAD_ROWS, MIN_ROAD_CELLS, RIM_CELLS = 0.4, 1.0, 3
 
 
 def bounded(flow: np.ndarray, bonnet: np.ndarray | None = None) -> np.ndarray:
@@ -31,9 +33,10 @@ def bounded(flow: np.ndarray, bonnet: np.ndarray | None = None) -> np.ndarray:
 def _bonnet_edge(speed: np.ndarray) -> np.ndarray | None:
     """Return the bonnet's top row in each column, or None if none shows."""
     height, width = speed.shape
-    upwards = speed[: -round(BONNET_ROWS * height) - 1 : -1]
+    upwards = speed[: -round(ROAD_ROWS * height) - 1 : -1]
     fastest = upwards.max(0)
     depths = ((upwards > BONNET_SPEED * fastest).argmax(0) * (fastest > MIN_ROAD_CELLS)).astype(np.uint8)
+    depths[depths > BONNET_ROWS * height] = 0
     if np.count_nonzero(depths) < BONNET_COLUMNS * width:
         return None
     return height - np.maximum(cv2.medianBlur(depths[None], width // 8 * 2 + 1)[0], 1).astype(int)

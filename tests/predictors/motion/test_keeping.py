@@ -125,6 +125,12 @@ def test_the_road_passes_behind_a_bonnet_but_not_behind_a_narrow_still_thing():
     assert np.diff(bounded(with_walker)[..., 1], axis=0).max() < MAX_SQUEEZE + 1e-3
 
 
+def test_a_road_that_shows_no_motion_is_not_taken_for_a_bonnet():
+    flow = np.zeros((40, 64, 2), np.float32)
+    flow[:28, :, 1] = -4
+    assert np.diff(bounded(flow)[..., 1], axis=0).max() < MAX_SQUEEZE + 1e-3
+
+
 def test_a_correction_cannot_squash_a_figure(predictor, street):
     def crush(flow, _t_s):
         flow[:, :32, 0], flow[:, 32:, 0] = -6, 6
