@@ -15,7 +15,7 @@ from genpd.reporting.driving_film import tile
 from genpd.simulation.compute import Compute
 from genpd.simulation.driving.study import FPS, HOLD, SIGNALS, Condition, Study, StudySettings
 
-DELAY_MS, SECONDS, STREETS, SIZE = 800, 8, 5, Size(384, 240)
+DELAY_MS, SECONDS, STREETS, SIZE = 800, 6, 5, Size(384, 240)
 COMPUTE = Compute(0, 0, predict_ms=20, draw_ms=2)  # stated, so that it comes out the same on any machine
 GAP_PX = 6
 
@@ -34,4 +34,4 @@ if __name__ == "__main__":
     films = [film(Study(settings, load_predictor("warpnet")), display) for display in settings.displays]
     gap = np.full((len(films[0][0]), GAP_PX, 3), 255, np.uint8)
     first, *rest = (Image.fromarray(np.hstack([left, gap, right])) for left, right in zip(*films, strict=True))
-    first.save(sys.argv[1], save_all=True, append_images=rest, duration=round(1000 / FPS), quality=40)
+    first.save(sys.argv[1], save_all=True, append_images=rest, duration=round(1000 / FPS), quality=30, method=6)

@@ -73,7 +73,7 @@ class DrivingResults:
         return Tolerance(display, max(passed_ms, default=None), failed_ms)
 
     def write_tables(self, folder: Path) -> None:
-        episodes = [one | {"display": name, "delay_ms": ms} for (name, ms), own in self.episodes.items() for one in own]
+        episodes: list[Record] = [one | {"display": key[0]} for key, own in self.episodes.items() for one in own]
         write_rows(folder / "summary.csv", SUMMARY_COLUMNS, self.summary)
         write_csv(folder / "tolerance.csv", Tolerance._fields, (self.tolerance(one)._asdict() for one in self.displays))
         write_rows(folder / "episodes.csv", ("display", "delay_ms", "street"), episodes)

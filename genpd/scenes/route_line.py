@@ -7,7 +7,7 @@ from genpd.scenes.camera import Camera
 from genpd.scenes.route import Route
 from genpd.scenes.town import Array, Town, lifted, right_of
 
-_COLOUR = np.float32([235, 40, 215, 0])  # no road, vehicle or building is magenta, and it glows at night
+_COLOUR = np.array([235, 40, 215, 0], np.float32)  # no road, vehicle or building is magenta, and it glows at night
 _WIDTH_M = 0.3
 _ALONG_M = np.concatenate([np.arange(-8.0, 30.0, 0.5), np.arange(30.0, 81.0, 2.0)])
 _NEAR_M = 0.5

@@ -1,10 +1,17 @@
 """`genpd drive --play`, driven by keys and a gamepad in headless Chromium."""
 
 import re
+import time
 
+import numpy as np
+import pytest
 from playwright.sync_api import expect
 
+import genpd
+from genpd.core.size import Size
+from genpd.live.game import Game, GameSettings
 from tests.live.test_page import live
+from tests.senders import wait_for
 
 GAMEPAD = "window.stick = 0; navigator.getGamepads = () => [null, {axes: [window.stick]}]"
 
@@ -38,3 +45,48 @@ def test_a_newcomer_takes_the_wheel_tries_each_display_and_cuts_the_link(page):
         page.locator("#outage").click()
         expect(page.locator("#alert")).to_contain_text("The link is cut.")
         expect(page.locator(".state")).to_have_text("STALE")
+
+
+class Telltale(genpd.Predictor):
+    """Draws white if it has been given any signal, and otherwise black."""
+
+    uses_signals = True
+
+    def forecast(self, history):
+        return Told(history.frames[-1].pixels.shape, bool(history.signals))
+
+
+class Told(genpd.Forecast):
+    is_quick = True
+
+    def __init__(self, shape, has_signals):
+        self.shape, self.has_signals = shape, has_signals
+
+    def with_signals(self, signals):
+        return Told(self.shape, self.has_signals or bool(signals))
+
+    def at(self, t_s):
+        return genpd.Frame(np.full(self.shape, 255 * self.has_signals, np.uint8), t_s)
+
+
+@pytest.fixture(scope="module")
+def game():
+    with Game(Telltale().load(), GameSettings("hold", 200, 20, Size(96, 64))) as game:
+        yield game
+
+
+@pytest.mark.parametrize(("display", "level"), [("signals", 255), ("predict", 0)])
+def test_only_the_signals_display_is_given_signals_and_both_state_the_true_age(game, display, level):
+    def drawn():
+        (panel,) = game.view(now := time.monotonic()).panels
+        return (now, panel.shown) if panel.shown.is_prediction and (panel.shown.image == level).all() else None
+
+    assert game.obey({"display": display})
+    now, shown = wait_for(drawn)
+    assert now - shown.real_age_s <= game.link.operator.stats().received_s[0] + 1e-6
+    assert shown.age_s >= 0.19
+
+
+@pytest.mark.parametrize("control", [{"wheel": 2}, {"wheel": float("nan")}, {"display": "x"}, {"delay_ms": 10**6}, []])
+def test_a_control_out_of_range_is_refused(game, control):
+    assert not game.obey(control)

@@ -54,7 +54,7 @@ class Rehearsal:
         late_s, steering = delay_s + REACTION_S, Steering(gains, 1 / self._fps)
         first = -int(late_s * self._fps)
         car = Car(self._road, 0.0, STEP_S)
-        squares, has_departed = np.zeros((len(self._streets), len(far))), np.False_
+        squares, has_departed = np.zeros((len(self._streets), np.size(far))), np.False_
         for index in range(first, self._frames):
             t_s = index / self._fps
             car.drive_until(t_s)

@@ -107,8 +107,8 @@ class Trip:
         wanted_rad = self._decided.popleft() + car.road(street_s).tremor_rad if is_driving else car.autopilot_rad()
         steering_rad = float(car.steer(street_s + self.command_s, wanted_rad))
         if is_driving:
-            state = map(float, (street_s, car.point.real, car.point.imag, car.offset_m, car.speed_mps))
-            self._note(Moment(*state, steering_rad, shown.age_s, shown.is_prediction), shown)  # type: ignore[call-arg]
+            place = float(car.point.real), float(car.point.imag), float(car.offset_m), float(car.speed_mps)
+            self._note(Moment(street_s, *place, steering_rad, shown.age_s, shown.is_prediction), shown)
         return {"steering": steering_rad} if self.sends_signals else {}
 
     def _note(self, moment: Moment, shown: Shown) -> None:
