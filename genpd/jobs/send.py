@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 SILENT_S = 2.0
 POLL_S, STATUS_S = 0.25, 10.0
-JOIN_S = 1.0  # a camera that hangs in its driver is left behind
+JOIN_S = 30.0  # Python aborts if it exits while a thread is in OpenCV, so only a hung camera is left behind
 
 
 class Sender:
