@@ -1,10 +1,13 @@
 """Decoding any frame of a video, in any order, and never one that is damaged."""
 
+import gc
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
+from weakref import WeakSet
 
 import av
 import numpy as np
@@ -117,6 +120,11 @@ class VideoDecoder:
             self._container.close()
             self._container = None
 
+    def disown(self) -> object:
+        """Let go of the open file without closing it, and return what must be kept alive for that."""
+        state, self._container = (self._container, self.__dict__.pop("_frames", None)), None
+        return state
+
     def _keep(self, part: slice) -> None:
         self.stamps = self.stamps[part]
         self._last_needed = np.minimum(self._last_needed[part], self.stamps[-1])
@@ -148,6 +156,7 @@ class VideoDecoder:
             self._container = open_video(self._path)
         except av.FFmpegError as error:
             raise DamageError(error.strerror) from error
+        _opened.add(self)
         stream = self._container.streams.video[self._stream]
         make_strict(stream.codec_context, is_careful)
         self._frames = self._checked(decoded(stream.codec_context, self._packets_from(self._container, stream, key)))
@@ -185,6 +194,20 @@ class VideoDecoder:
                 while held and self._last_needed[held[0][0]] <= frame.pts:
                     yield held.popleft()
         yield from held
+
+
+_opened = WeakSet[VideoDecoder]()
+_inherited: list[object] = []
+
+
+def _after_fork() -> None:
+    """Never use or free a parent's decoder in a loader's worker: it would wait for threads that are not there."""
+    gc.freeze()
+    _inherited.extend(decoder.disown() for decoder in _opened)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _restamped(packet: av.Packet, stamp: int) -> av.Packet:

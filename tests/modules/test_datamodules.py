@@ -1,3 +1,4 @@
+import gc
 import pickle
 
 import numpy as np
@@ -61,6 +62,15 @@ def test_a_dataset_that_has_been_read_can_be_sent_to_another_process(tmp_path):
     first = data.test_dataset[0]["context"]
     assert torch.equal(next(iter(data.test_dataloader()))["context"][0], first)
     assert torch.equal(pickle.loads(pickle.dumps(data.test_dataset))[0]["context"], first)
+
+
+def test_a_stock_loader_forks_safely_from_open_and_forgotten_decoders(tmp_path):
+    video = save_video(tmp_path / "drive.mp4", moving_frames(34))
+    dataset = DriveDataModule(video, "32x32").test_dataset
+    first = dataset[0]["context"]
+    assert torch.equal(DriveDataModule(video, "32x32").test_dataset[0]["context"], first)
+    loader = DataLoader(dataset, num_workers=1, timeout=60, worker_init_fn=lambda _: gc.collect())
+    assert torch.equal(next(iter(loader))["context"][0], first)
 
 
 def test_signals_collate_with_nan_for_what_is_absent(tmp_path):

@@ -124,7 +124,7 @@ def test_gradient_checkpointing_changes_no_gradient(tmp_path, clip, spade):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "message"), [(Recipe(lora_rank=4), "has no weights"), (Recipe(horizon=5), "--train.horizon 7")]
+    ("recipe", "message"), [(Recipe(lora_rank=4), "has no weights"), (Recipe(horizon=5), "`horizon` to 7")]
 )
 def test_recipes_that_cannot_work_are_refused(recipe, message):
     with pytest.raises(InputError, match=message):

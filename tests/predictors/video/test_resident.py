@@ -37,7 +37,8 @@ def test_building_and_checking_a_preset_imports_no_model_library():
 @pytest.mark.parametrize("name", ["ltx_2b", "svd", "wan_i2v", "wan_vace"])
 def test_a_subclass_starts_from_its_presets_settings(name):
     spec = find_model(name)
-    assert vars(spec.cls()) == vars(spec.build())
+    unrecorded = {"init_args": None}  # only what was passed
+    assert vars(spec.cls()) | unrecorded == vars(spec.build()) | unrecorded
 
 
 @pytest.mark.parametrize(

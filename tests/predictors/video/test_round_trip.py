@@ -37,6 +37,8 @@ def test_training_lowers_the_loss_and_its_folder_reloads(build, tiny, clip, tmp_
             "save_trained",
             lambda self, to: frames_at_save.append(self.predict(context)) or save(self, to),
         )
+        # A random network's rollouts do not improve with its loss, and only better weights are kept.
+        patch.setattr("genpd.modules.predictor.errors_of", lambda *_: {"mad": 100 / (1 + len(batches))})
         arguments = ["train", "--model", name, "--model.weights", str(tiny(name)), "--out", str(folder)]
         size = "128x128" if name.startswith("ltx") else "32x32"  # 16 latents a frame
         assert main([*arguments, "--resolution", size, *TRAINING.split()]) == 0

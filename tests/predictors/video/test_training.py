@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.utils.data import default_collate
 
-from benchmarks.video_models_stock import stock_clip
 from genpd import InputError
 from genpd.predictors.recipe import Recipe
+from tests.predictors.video.test_parity import stock_clip
 from tests.predictors.video.tiny import NAMES, tiny_pipeline
 
 RECIPE = Recipe(lora_rank=2, lora_alpha=5)
@@ -80,6 +80,8 @@ def test_stock_diffusers_and_genpd_read_an_adapter_alike(adapted, build, loaded,
     if name != "svd":  # its pipeline has no LoRA support
         pipeline = tiny_pipeline(name)
         pipeline.load_lora_weights(tmp_path)
+        quiet = {"decode_noise": 0} if "ltx" in name else {}
+        expected = build(name, trained_folder=tmp_path, **quiet).predict(clip[None, :9])[0]
         torch.testing.assert_close(stock_clip(name, pipeline, clip[:9], steps=3)[-8:], expected, rtol=0, atol=1e-4)
 
 
