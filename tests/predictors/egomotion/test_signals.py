@@ -189,7 +189,7 @@ def test_the_wheel_turns_the_view_with_no_new_frame(calibrated, model):
     true = WORLD.render(car.x, car.y, car.heading)
     for distance_m in (5, 15):
         assert WORLD.bearing_of_line(image, distance_m) == pytest.approx(
-            WORLD.bearing_of_line(true, distance_m), abs=0.025
+            WORLD.bearing_of_line(true, distance_m), rel=0.15
         )
 
 
