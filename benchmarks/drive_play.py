@@ -23,7 +23,7 @@ from genpd.live.access import listen
 from genpd.live.game import Game, GameSettings
 from genpd.live.server import serve
 
-PRESS_S, REST_S = 0.25, 0.9
+PRESS_S, REST_S, MIN_SPEED_MPS = 0.25, 0.9, 5.0
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 PROBE = """
 window.drawn = []; window.pressed = []; let shownS = null;
@@ -46,6 +46,10 @@ class ProbedGame(Game):
         self._push, self._render = operator.push_signals, operator.render
         operator.push_signals, operator.render = self._noting, self._twice
         return self
+
+    @property
+    def speed_mps(self):
+        return self._onboard.car.speed_mps
 
     def let_go(self):
         self._seat.is_manual = False
@@ -87,6 +91,8 @@ def measure(page, game, delay_ms, presses):
     time.sleep(2 + delay_ms / 1000)
     page.evaluate("drawn.length = pressed.length = 0")
     for index in range(presses):
+        while game.speed_mps < MIN_SPEED_MPS:  # a car that stands does not turn
+            time.sleep(0.1)
         page.keyboard.press(("ArrowLeft", "ArrowRight")[index % 2], delay=1000 * PRESS_S)
         time.sleep(0.05)
         game.let_go()
