@@ -12,6 +12,7 @@ from genpd.predictors.egomotion.reckoning import Course
 
 MAX_SPEED_UP = 1.5  # the flow's own depths are stretched this far; more travel goes by the ground's
 CREEPING = 0.1  # flow over less travel than this says little about depth
+NEAR_ROWS, MIN_ROAD_SHARE = 3, 0.6
 STREET_NEARNESS = 0.15  # of what lines a street, where its depth is not known
 
 
@@ -45,6 +46,17 @@ class Reprojection:
         self._road = None
         if calibration.precision:
             self._road = free_road(camera, pair, odometry.motion, is_open) * np.float32(calibration.precision)
+
+    def is_road_marking(self, body: np.ndarray) -> bool:
+        """Return whether a shape, as shares of the cells, runs under the vehicle and moves as the road does.
+
+        A painted line shows no motion along itself, so from the pictures alone it can pass for a road user.
+        """
+        if self._road is None:
+            return False
+        rows, columns = body.nonzero()
+        reaches_vehicle = (rows >= self._last_open_rows[columns] - NEAR_ROWS).any()
+        return bool(reaches_vehicle and (body * self._road).sum() > MIN_ROAD_SHARE * body.sum())
 
     def turn_of(self, flow: np.ndarray) -> np.ndarray:
         """Return the yaw, pitch and roll in a backward flow (rows, columns, 2)."""

@@ -73,10 +73,17 @@ class MotionForecast(Forecast):
         self.origin = track.frames[0]
         self.step_s = track.step_s
         self.flows = flows
-        self.canvas = Canvas(self.origin.pixels, track.thumbnail(0).colour, movers, blobs)
+        self._canvas_of = partial(Canvas, self.origin.pixels, track.thumbnail(0).colour, blobs=blobs)
+        self.canvas = self._canvas_of(movers)
         self.correction: Correction | None = None
         self.fixed: np.ndarray | None = None
         self._latest: tuple[float, WarpField] | None = None
+
+    def put_back(self, is_scenery: Callable[[Mover], bool]) -> None:
+        """Return to the scenery the movers that turn out to be part of it. Call it before anything is drawn."""
+        kept = [mover for mover in self.canvas.movers if not is_scenery(mover)]
+        if len(kept) < len(self.canvas.movers):
+            self.canvas = self._canvas_of(kept)
 
     def scenery_flow(self, t_s: float) -> np.ndarray:
         """Return the flow that a correction would be given for `t_s`."""

@@ -43,6 +43,7 @@ class SteeredForecast(Forecast):
         calibration, odometry = after_pairs(history.calibration or Calibration(), pairs)
         calibration = after_signals(calibration, history.signals.until(self._origin_s))
         self._reprojection = Reprojection(calibration, pairs[-1], odometry)
+        forecast.put_back(lambda mover: self._reprojection.is_road_marking(mover.body))
         flow = forecast.scenery_flow(self._origin_s + CHECK_S)
         self.calibration = with_bet(calibration, self._origin_s, self._reprojection.turn_of(flow))
         self._pictures_alone = forecast
