@@ -1,7 +1,7 @@
 """The driving study: drive each display at each delay, resume where a run stopped, and report."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from lightning import Callback
@@ -10,18 +10,20 @@ from genpd.callbacks.progress import Progress
 from genpd.core.errors import InputError
 from genpd.core.options import instantiate, plain_values
 from genpd.core.progress import say
-from genpd.jobs.launch import conclude, device_name, make_trainer, shared_run
+from genpd.jobs.launch import device_name, make_trainer, shared_run
+from genpd.jobs.reported import Reporting, work_and_report
 from genpd.jobs.request import SLOW_SIZE, Request
 from genpd.modules.driving import Drives, DrivingModule
 from genpd.reporting.driving import DrivingResults, condition_of
 from genpd.reporting.driving_film import join_films
 from genpd.reporting.driving_page import print_summary, write_report
 from genpd.runs.identity import identify
-from genpd.runs.problems import weights_of
 from genpd.runs.run_folder import RunFolder, default_folder
 from genpd.simulation.compute import COMPUTE_TABLES, Compute
 from genpd.simulation.driving.study import DISPLAYS, HOLD, SIGNALS, Study, StudySettings, displays_of
 from genpd.simulation.traces import Trace
+
+WANDB_RUNS = "genpd.reporting.driving_wandb.driving_runs"
 
 
 class DrivingStudy:
@@ -69,30 +71,16 @@ class DrivingStudy:
 
     def run(self) -> int:
         """Drive what remains, write the results, and return the exit status."""
-        identity, is_first = identify(self._options()), self.trainer.is_global_zero
+        identity = identify(self._options())
         path = self.request.out or default_folder("runs", "drive", identity)
         episodes = len(self.study.conditions) * self.study.settings.streets
-        with shared_run(self.trainer, path, "drive", identity, [], episodes=episodes) as run, ExitStack() as stack:
-            log = None
-            if is_first and self.request.wandb:
-                from genpd.reporting.driving_wandb import driving_runs
+        reporting = Reporting(lambda run: DrivingResults([run]), self._write_report, print_summary, WANDB_RUNS)
+        with shared_run(self.trainer, path, "drive", identity, [], episodes=episodes) as run:
+            return work_and_report(self.trainer, run, self._drive, reporting, self.request.wandb)
 
-                log = stack.enter_context(driving_runs(run, self.request.wandb))
-            try:
-                self._drive(run, [log] if log else [])
-            finally:
-                if is_first:
-                    run.update_card(weights=weights_of(run))
-                    results = DrivingResults([run])
-                    results.write_tables(path)
-            if not is_first:
-                return 0
-            join_films(path, self.study.conditions)
-            write_report(results, path / "report.html")
-            print_summary(results)
-            if log:
-                log.summarise(results)
-            return conclude(run, results.problems)
+    def _write_report(self, results: DrivingResults, path: Path) -> None:
+        join_films(path.parent, self.study.conditions)
+        write_report(results, path)
 
     def _options(self) -> dict[str, Any]:
         """Return all that decides the results, but for the contents of the code."""
