@@ -106,7 +106,7 @@ def test_training_every_weight_is_in_float32_and_reloads(build, clip, tmp_path):
 @pytest.mark.parametrize(
     ("recipe", "options", "message"),
     [
-        (Recipe(lora_rank=2, horizon=5), {}, "--train.horizon 8"),
+        (Recipe(lora_rank=2, horizon=5), {}, "`horizon` to 8"),
         (Recipe(from_scratch=True), {}, "from_scratch"),
         (RECIPE, {"quantize": "float8"}, "quantize"),
         (RECIPE, {"block_cache": 0.1}, "block_cache"),
