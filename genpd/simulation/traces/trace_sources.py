@@ -14,7 +14,6 @@ FADING_STEP_S = 0.1
 FADING_CYCLES = 60
 #: A fade, in order: the median rate of each stage in Mbps, and its median length in seconds.
 FADE = ((30.0, 2.0), (2.5, 0.7), (0.55, 0.4), (0.15, 1.0), (0.03, 0.2), (0.0, 0.4), (0.15, 0.3))
-_PAPER_GAP_TRACE = Trace.constant(PAPER_GAP, OUTAGE_MBPS)
 
 
 def load_trace(source: str, settings: TraceSettings | None = None) -> Trace:
@@ -22,7 +21,7 @@ def load_trace(source: str, settings: TraceSettings | None = None) -> Trace:
     if source == FADING_5G:
         return _fading_5g()
     if source == PAPER_GAP:
-        return _PAPER_GAP_TRACE
+        return Trace.constant(PAPER_GAP, OUTAGE_MBPS)
     path = Path(source).expanduser()
     if not path.is_file():
         found = "a folder" if path.is_dir() else "not a file"
