@@ -44,8 +44,11 @@ class Saved(NamedTuple):
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     """Replace a safetensors file. A full disk raises `OSError`, as it does for any other file."""
     with replacing(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode  # as the umask has it: safetensors puts a private file in this one's place
         try:
             save_file({key: value.detach().cpu().contiguous() for key, value in tensors.items()}, scratch, metadata)
+            scratch.chmod(mode)
         except SafetensorError as error:
             if code := re.search(r"os error (\d+)", str(error)):
                 raise OSError(int(code[1]), os.strerror(int(code[1])), str(path)) from error

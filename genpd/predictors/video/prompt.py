@@ -7,13 +7,14 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from genpd.core.errors import InputError
-from genpd.core.files import cache_folder, digest_of, replacing
+from genpd.core.files import cache_folder, digest_of
 from genpd.predictors.pretrained.checkpoint import Checkpoint
 from genpd.predictors.pretrained.memory import fits, resident_bytes
+from genpd.predictors.trained import write_tensors
 
 DASHCAM_PROMPT = "Dashcam footage from a car driving along a road. Realistic, steady camera, smooth continuous motion."
 
@@ -49,8 +50,7 @@ class PromptCache:
         if not embeddings["text"].isfinite().all():
             raise InputError(f"The text encoder of {self.checkpoint.pipeline.name} gives NaN. Download it again.")
         try:
-            with replacing(self.path) as scratch:
-                save_file(embeddings, scratch)
+            write_tensors(self.path, embeddings)
         except (OSError, SafetensorError) as error:
             logger.warning("The prompt could not be cached (%s). Set GENPD_CACHE to a writable folder.", error)
         return embeddings
