@@ -131,7 +131,7 @@ class DriveDataModule(LightningDataModule):
             settings = replace(self.settings, target_fps=rate, hop=self.train_hop or self.settings.hop)
             windows, _ = cut_windows(self.footage.drives, settings, self.train_clips)
             candidates |= {(window.drive, window.fps, window.start): window for window in windows}
-        return split(list(candidates.values()), self._scored[0], trained_on, self.val_clips)
+        return split(list(candidates.values()), self._scored[0], trained_on, self.val_clips, self.train_clips)
 
     def choose_test(self, trained_on: frozenset[str]) -> Chosen:
         """Return the test clips for weights with this record. They hold nothing that this has served for training."""

@@ -4,7 +4,7 @@ The record is a set of text entries, `trained_on`:
 
 - `scene:SEED` is a built-in scene, and `files:...` a drive whose files are unchanged. With `@N` an entry stands for
   the frames before N. Format 1 wrote `Drive.identity` here, which is still honoured.
-- `pictures:SECONDS:HASHES` holds perceptual hashes of a drive's frames, at most that far apart, to recognise a copy.
+- `pictures:SECONDS:HASHES` holds perceptual hashes of the frames used, at most that far apart, to recognise a copy.
 - `validated:` before any of these marks footage that chose the checkpoint and was not trained on.
 """
 
@@ -28,30 +28,49 @@ from genpd.sources import Drive
 from genpd.sources.synthetic import SceneDrive
 
 UP_TO, FILES, PICTURES, VALIDATED = "@", "files:", "pictures:", "validated:"
-HASH_BUDGET = 10_000  # frames of one training set, beyond which only some are hashed
+HASHED_WHOLE_S = 180  # of more footage than this, only the clips that are used are hashed
+HASH_BUDGET = 1000  # frames, unless they would lie further apart than this:
 MAX_HASH_SPACING_S = 0.5
 PROBE_SPACING_S = 1.5  # within a clip, whose two ends are always probed
 PROBED_SIBLINGS = 8
 PLACES = 1000  # parts of a drive, by which the cameras of a journey are lined up
 
 
-def entries_for(ends: Mapping[Drive, int], margin_s: float = 0.0) -> frozenset[str]:
-    """Record the frames of each drive before its end.
+def entries_for(spans: Mapping[Drive, range], used: Iterable[Window], margin_s: float = 0.0) -> frozenset[str]:
+    """Record each drive up to the end of its span, decoding no more of long footage than its use does.
 
     Args:
-        ends: For each drive, the first frame that is not recorded.
+        spans: For each drive, the frames that may be hashed.
+        used: The clips that are fitted to or validated on.
         margin_s: Where a drive goes on, how much before the end is not hashed, because what follows looks like it.
     """
-    whole = {drive: end >= len(drive.times_s) for drive, end in ends.items()}
-    entries = {_exact_name(drive) + ("" if whole[drive] else f"{UP_TO}{end}") for drive, end in ends.items()}
-    recorded = {drive: end for drive, end in ends.items() if not isinstance(drive, SceneDrive)}
-    spacing_s = min(MAX_HASH_SPACING_S, sum(end / drive.fps for drive, end in recorded.items()) / HASH_BUDGET)
-    with progress_bar("Hashing pictures", len(recorded), spacing_s > 0.02) as bar:
-        for drive, end in recorded.items():
-            last = end if whole[drive] else end - round(margin_s * drive.fps)
-            entries.add(_pictures_entry(drive, range(0, last, max(1, int(spacing_s * drive.fps)))))
+    entries, hashed = set(), {}
+    for drive, span in spans.items():
+        is_whole = span.stop >= len(drive.times_s)
+        entries.add(_exact_name(drive) + ("" if is_whole else f"{UP_TO}{span.stop}"))
+        if not isinstance(drive, SceneDrive):
+            hashed[drive] = np.arange(span.start, span.stop - (0 if is_whole else round(margin_s * drive.fps)))
+    if _seconds(hashed) > HASHED_WHOLE_S:
+        hashed = {drive: _covered(windows) for drive, windows in by_drive(used).items() if drive in hashed}
+    seconds = _seconds(hashed)
+    spacing_s = min(MAX_HASH_SPACING_S, seconds / HASH_BUDGET)
+    with progress_bar("Hashing pictures", len(hashed), seconds > HASHED_WHOLE_S) as bar:
+        for drive, frames in hashed.items():
+            entries.add(_pictures_entry(drive, frames, max(1, int(spacing_s * drive.fps))))
             bar.update()
     return frozenset(entries)
+
+
+def _seconds(frames: Mapping[Drive, np.ndarray]) -> float:
+    return sum(len(indices) / drive.fps for drive, indices in frames.items())
+
+
+def _covered(windows: Sequence[Window]) -> np.ndarray:
+    """Return the frames that one drive's windows span, with those that thinning passes over."""
+    is_covered = np.zeros(len(windows[0].drive.times_s), bool)
+    for window in windows:
+        is_covered[window.start : window.indices[-1] + 1] = True
+    return np.flatnonzero(is_covered)
 
 
 def _exact_name(drive: Drive) -> str:
@@ -65,12 +84,15 @@ def _family(drive: Drive) -> str:
     return f"{FILES}{drive.kind}-{len(drive.times_s)}"
 
 
-def _pictures_entry(drive: Drive, indices: range) -> str:
-    key = [drive.identity, [file_digest(path) for path in drive.files(indices)], indices.stop, indices.step]
+def _pictures_entry(drive: Drive, frames: np.ndarray, step: int) -> str:
+    """Hash every `step`th frame of each run among `frames`, and its last."""
+    runs = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+    indices = [index for run in runs for index in np.union1d(run[::step], run[-1:]).tolist()]
+    key = [drive.identity, [file_digest(path) for path in drive.files(indices)], indices, step]
     if not (entry := recall("pictures", key)):
         with closing(drive):
             hashes = [picture_hash.hash_frame(drive, index) for index in indices]
-        entry = f"{PICTURES}{(indices.step - 1) / drive.fps:.3f}:{picture_hash.encode(hashes)}"
+        entry = f"{PICTURES}{(step - 1) / drive.fps:.3f}:{picture_hash.encode(hashes)}"
         remember("pictures", key, entry)
     return entry
 

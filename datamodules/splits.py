@@ -61,6 +61,7 @@ def split(
     scored: Sequence[Window],
     trained_on: frozenset[str],
     validation_clips: int | None = None,
+    training_clips: int | None = None,
 ) -> Split:
     """Split footage by journey, or a lone journey in time.
 
@@ -72,6 +73,7 @@ def split(
         scored: Every window that could be validated on.
         trained_on: What the starting weights have seen, which is never validated on.
         validation_clips: How many windows to validate on; None for all.
+        training_clips: How many of the training windows `spread` will choose; None for all.
     """
     sides = _sides(list(by_drive([*training, *scored])))
     training = [window for window in training if sides[window.drive] in (None, "train")]
@@ -85,8 +87,12 @@ def split(
             held_out = _hold_out(remaining)
             kept, remaining = _outside(training, held_out), _outside(remaining, held_out)
         if kept:
-            trained = record_of(kept)
-            if validation := choose_unseen(held_out, trained_on | trained, validation_clips).windows:
+            trained = record_of(kept, (), training_clips)
+            validation, _, copies = choose_unseen(held_out, trained_on | trained, validation_clips)
+            if copies and training_clips:  # what lies between the clips that are used must not be validated on either
+                trained = record_of(kept)
+                validation = choose_unseen(held_out, trained_on | trained, validation_clips).windows
+            if validation:
                 return Split(kept, validation, trained | record_of((), validation))
         held_out = []
     # There is one journey, or there are only copies of one.
@@ -94,24 +100,30 @@ def split(
         journey, lone = max(by_journey(candidates).items(), key=lambda item: len(item[1]))
         kept, validation = _divide_in_time(by_journey(training)[journey], lone)
         validation = spread(validation, validation_clips)
-        return Split(kept, validation, record_of(kept, validation))
+        return Split(kept, validation, record_of(kept, validation, training_clips))
     raise InputError(
         "Training needs a drive outside `val` and `test` folders, and one that these weights have not seen, "
         "to validate on. Add footage, or choose other built-in scenes with `data.first_scene`."
     )
 
 
-def record_of(training: Iterable[Window], validation: Iterable[Window] = ()) -> frozenset[str]:
+def record_of(
+    training: Sequence[Window], validation: Sequence[Window] = (), training_clips: int | None = None
+) -> frozenset[str]:
     """Return the entries for `trained_on` of weights that were fitted to and chosen on these windows' drives."""
-    validated = {drive: len(drive.times_s) for drive in by_drive(validation)}
-    sides = {(drive.journey, drive.split) for drive in validated}
-    ends = {}
+    sides = {(window.drive.journey, window.drive.split) for window in validation}
+    trained, validated = {}, {}
     for drive, windows in by_drive(training).items():
-        ends[drive] = len(drive.times_s)
+        end = len(drive.times_s)
         if (drive.journey, drive.split) in sides:  # divided in time
             last_s = drive.times_s[max(window.indices[-1] for window in windows)]
-            ends[drive] = int(drive.times_s.searchsorted(last_s + GAP_S - 1e-6))
-    return entries_for(ends, GAP_S / 2) | {VALIDATED + entry for entry in entries_for(validated)}
+            end = int(drive.times_s.searchsorted(last_s + GAP_S - 1e-6))
+        trained[drive] = range(end)
+    for drive, windows in by_drive(validation).items():
+        start = min(window.start for window in windows) if drive in trained else 0
+        validated[drive] = range(start, len(drive.times_s))
+    entries = entries_for(trained, spread(training, training_clips), GAP_S / 2)
+    return entries | {VALIDATED + entry for entry in entries_for(validated, validation)}
 
 
 def unseen_scenes(settings: DataSettings, trained_on: Iterable[str]) -> DataSettings:

@@ -8,8 +8,9 @@ from genpd import InputError
 from genpd.core.files import fingerprint
 from genpd.datamodules.seen import Seen
 from genpd.datamodules.splits import GAP_S, choose_unseen, chose_checkpoint, record_of, split, unseen_scenes
-from genpd.datamodules.windows import cut_windows
+from genpd.datamodules.windows import cut_windows, spread
 from genpd.sources import DataSettings, find_footage
+from genpd.sources.video import VideoDrive
 from tests.footage import moving_frames, save_frames, save_video
 
 SIZE = (128, 80)
@@ -57,12 +58,41 @@ def test_a_copy_of_training_footage_is_left_out(tmp_path, record, kind):
     assert (names(chosen.windows), chosen.available, [skip.name for skip in chosen.skipped]) == ({"other"}, 2, ["copy"])
 
 
-@pytest.mark.parametrize("budget", [10_000, 1])
+@pytest.mark.parametrize("budget", [1000, 1])
 def test_of_a_longer_recording_only_the_part_that_was_trained_on_is_left_out(tmp_path, monkeypatch, budget):
     monkeypatch.setattr("genpd.datamodules.seen.HASH_BUDGET", budget)
     whole = frames(136, seed=1)
     record = record_of(windows_in(save_video(tmp_path / "part.mp4", whole[42:94])))
     assert unseen_starts(save_video(tmp_path / "whole.mp4", whole), record) == [0, 17, 102, 119]
+
+
+def test_of_short_footage_a_copy_is_left_out_whole_however_few_clips_were_used(tmp_path):
+    record = record_of(windows_in(save_video(tmp_path / "a.mp4", frames(136, seed=1))), training_clips=1)
+    assert unseen_starts(save_video(tmp_path / "copy.mkv", frames(136, seed=1)), record) == []
+
+
+def test_of_long_footage_only_the_clips_used_are_decoded_and_their_copies_are_recognised(tmp_path, monkeypatch):
+    monkeypatch.setattr("genpd.datamodules.seen.HASHED_WHOLE_S", 1)
+    original, decoded, decode = frames(340, seed=1), set(), VideoDrive.frame
+    windows = windows_in(save_video(tmp_path / "a.mp4", original))
+    monkeypatch.setattr(VideoDrive, "frame", lambda drive, index: decoded.add(index) or decode(drive, index))
+    parts = split(windows, windows, frozenset(), validation_clips=1, training_clips=2)
+    used = spread(parts.training, 2)
+    assert decoded == {index for window in [*used, *parts.validation] for index in window.indices}
+    assert min(unseen_starts(tmp_path / "a.mp4", parts.record)) > parts.training[-1].start
+
+    copy = save_video(tmp_path / "copy.mkv", original[17:], options={"crf": "30"})
+    assert {window.start - 17 for window in used}.isdisjoint(unseen_starts(copy, parts.record))
+    marked = {window.start + 17 for window in chose_checkpoint(windows_in(copy), parts.record)}
+    assert parts.validation[0].start in marked
+
+
+def test_a_copy_of_a_long_training_drive_is_not_validated_on_between_the_clips_used(tmp_path, monkeypatch):
+    monkeypatch.setattr("genpd.datamodules.seen.HASHED_WHOLE_S", 1)
+    for name, seed in {"a.mp4": 1, "b.mkv": 1, "c.mp4": 2}.items():
+        save_video(tmp_path / name, frames(102, seed))
+    windows = windows_in(tmp_path)
+    assert names(split(windows, windows, frozenset(), training_clips=2).validation) == {"c"}
 
 
 def test_two_drives_that_begin_and_end_in_black_are_two(tmp_path):
