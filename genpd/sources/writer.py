@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
@@ -36,6 +37,7 @@ def video_writer(path: Path, fps: float, crf: int = 20) -> Iterator[Callable[[np
             if not stream.codec_context.is_open:
                 stream.height, stream.width, stream.pix_fmt = height, width, frame.format.name
                 stream.codec_context.colorspace = BT601
+                stream.codec_context.thread_count = max(1, cv2.getNumberOfCPUs() // 2)  # the rest make the frames
                 careful = {"crf": str(crf), "preset": "veryfast"}
                 stream.codec_context.options = careful if height * width < QUICK_FROM_PIXELS else QUICK_OPTIONS
             container.mux(stream.encode(frame))
