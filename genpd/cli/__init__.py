@@ -7,14 +7,14 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from pkgutil import iter_modules
 
 from genpd import __version__
 from genpd.cli.arguments import Parser, parse
 from genpd.core.errors import InputError, PredictionError, options_as_flags
 
-_MODULES = {found.name: import_module(f"genpd.cli.{found.name}") for found in iter_modules(__path__)}
-COMMANDS = {name: module for name, module in _MODULES.items() if hasattr(module, "run")}
+#: In the order of a user's work, which `--help` keeps: footage, models, the link, then deployment.
+_NAMES = "inspect predict live evaluate train simulate drive report dashboard pair receive send"
+COMMANDS = {name: import_module(f"genpd.cli.{name}") for name in _NAMES.split()}
 INSTALL_ALL = "The light vehicle install leaves it out; `pip install .` in genpd's folder gives everything."
 URL_WITH_SECRET = re.compile(r"(?<=rtsp://)\S*[@?=]\S*", re.IGNORECASE)  # a misplaced argument is quoted back
 
