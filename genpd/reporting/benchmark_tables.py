@@ -42,12 +42,18 @@ def _verdict(heading: str, key: str, evidence: Callable[[Row], str], meaning: st
     return Column(heading, text, False, meaning, lambda row: tones[row.get(key)])
 
 
+def _accuracy(row: Row) -> str:
+    is_outweighed = row["mad_change"] < 0 and row.get("vs_stale", 0) >= 1
+    return change_column("", "mad_change").cell(row) + ", but not lower over all clips" * is_outweighed
+
+
 VERDICTS = (
     _verdict(
         "Accurate",
         "accurate",
-        change_column("", "mad_change").cell,
-        "its MAD minus the stale frame's is below zero, by the paired 95% interval in brackets",
+        _accuracy,
+        "its MAD minus the stale frame's is below zero: on the average drive, by the paired 95% interval in brackets, "
+        "and over all clips",
     ),
     _verdict(
         "Not diverging",

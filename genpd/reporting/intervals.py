@@ -18,7 +18,7 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Interval:
-    """A mean difference, with its 95% limits if there was enough footage for them."""
+    """A mean over journeys, with its 95% limits if there was enough footage for them."""
 
     mean: float
     low: float | None = None
@@ -38,7 +38,7 @@ class Ranking:
     """Rivals by a score of which less is better.
 
     Attributes:
-        means: Each one's mean, the lowest first.
+        means: Each one's mean over all rows, the lowest first.
         leaders: The lowest, and all that it does not beat by their paired interval. Empty without intervals.
     """
 
@@ -78,18 +78,18 @@ class Clusters:
         return self._suffice(np.ones(len(self._labels)))
 
     def interval(self, differences: np.ndarray, weights: np.ndarray | None = None) -> Interval:
-        """Return the weighted mean of a value for each row, with a t interval from leaving out each cluster in turn.
+        """Return the mean of the clusters' own means, with its t interval. `weights` count within a cluster.
 
-        Unlike a bootstrap, this stays honest with few clusters, and when one of them holds most of the rows.
+        A long journey thus weighs no more than a short one. Unlike a bootstrap, this stays cautious with few clusters,
+        and when some are noisier than others (Ibragimov and Müller, 2010).
         """
         weights = np.ones(len(differences)) if weights is None else weights
         totals, sizes = (np.bincount(self._labels, values) for values in (differences * weights, weights))
-        totals, sizes = totals[sizes > 0], sizes[sizes > 0]
-        mean = float(totals.sum() / sizes.sum())
+        means = totals[sizes > 0] / sizes[sizes > 0]
+        mean = float(means.mean())
         if not self._suffice(weights):
             return Interval(mean)
-        left_out = (totals.sum() - totals) / (sizes.sum() - sizes)
-        margin = t_quantile(len(sizes) - 1) * float(np.sqrt((len(sizes) - 1) * left_out.var()))
+        margin = t_quantile(len(means) - 1) * float(means.std(ddof=1) / np.sqrt(len(means)))
         return Interval(mean, mean - margin, mean + margin)
 
     def rank(self, scores: Mapping[str, np.ndarray], weights: np.ndarray | None = None) -> Ranking:

@@ -55,7 +55,7 @@ def change_column(heading: str, name: str, meaning: str = "") -> Column:
         low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
         return f"{row[name]:+.2f}" + ("" if low is None else f" ({low:+.2f} to {high:+.2f})")
 
-    meaning += ". In brackets, where there is enough footage: its paired 95% interval, which counts each drive once"
+    meaning += ". Each drive counts once, however long. In brackets, with enough footage: the paired 95% interval"
     return Column(heading, text, meaning=meaning)
 
 

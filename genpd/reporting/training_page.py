@@ -117,7 +117,7 @@ def _verdict(scores: Mapping[str, float], clips: Sequence[Row], best_step: int) 
     if change.is_negative is None:
         lack = requirement("clips") if clips else "This run kept no scores of single clips for an interval."
         return "Training lowered the error, but it is not known whether that will hold.", f"{gain} {lack}"
-    interval = f"The change in MAD has a 95% interval of {change.low:+.2f} to {change.high:+.2f}."
+    interval = f"On the average drive, the change in MAD has a 95% interval of {change.low:+.2f} to {change.high:+.2f}."
     if not change.is_negative:
         return "Training did not clearly help.", f"{gain} {interval}"
     is_useful = scores[AFTER] < scores[STALE]

@@ -26,9 +26,10 @@ def step_errors(rows: Sequence[Row]) -> np.ndarray:
 
 
 def accuracy(rows: Sequence[Row], stale: Sequence[Row]) -> dict[str, Any]:
-    """Test whether a model's MAD is below the stale frame's on the same clips. Too few clips give None."""
-    interval = Clusters(rows).interval(values_of(rows, "mad") - values_of(stale, "mad"))
-    return interval.columns("mad_change") | {"accurate": interval.is_negative}
+    """Test whether a model's MAD is below the stale frame's, by journey and over all clips. Too few give None."""
+    changes = values_of(rows, "mad") - values_of(stale, "mad")
+    interval = Clusters(rows).interval(changes)
+    return interval.columns("mad_change") | {"accurate": interval.is_negative and bool(changes.mean() < 0)}
 
 
 def stability(rows: Sequence[Row], stale: Sequence[Row]) -> dict[str, Any]:

@@ -20,6 +20,13 @@ def test_intervals_hold_the_truth_95_times_in_100_when_clips_of_a_drive_are_alik
     assert np.mean([one.low < 0 < one.high for one in map(clusters.interval, draws)]) == pytest.approx(0.95, abs=0.02)
 
 
+def test_a_model_that_gains_nothing_rarely_passes_when_drives_are_unequal():
+    rng, sizes = np.random.default_rng(0), [67, 9, 3, 1, 1]
+    clusters = Clusters([{"drive": str(drive)} for drive in np.arange(5).repeat(sizes)])
+    draws = (rng.normal(0, [3, 1, 1, 0.5, 0.5]).repeat(sizes) + rng.normal(size=81) for _ in range(2000))
+    assert np.mean([clusters.interval(draw).is_negative for draw in draws]) <= 0.025
+
+
 def test_many_clips_of_one_lucky_drive_prove_nothing():
     rows = [{"drive": drive} for drive in ["lucky"] * 50 + ["b", "c", "d"]]
     interval = Clusters(rows).interval(np.array([-5.0] * 50 + [1] * 3))

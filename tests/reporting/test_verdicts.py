@@ -16,6 +16,18 @@ def test_two_clips_give_no_verdict():
     assert (verdicts.accuracy(rows, stale)["accurate"], verdicts.stability(rows, stale)["stable"]) == (None, None)
 
 
+def test_one_long_drive_does_not_outweigh_a_gain_on_every_drive():
+    errors = [("long", 30.0)] * 67 + [(str(drive), 4.0 + drive % 5) for drive in range(18) for _ in range(3)]
+    rows, stale = ([row([share * error] * 4, drive) for drive, error in errors] for share in (0.75, 1))
+    assert verdicts.accuracy(rows, stale)["accurate"] is True
+
+
+def test_gains_on_short_drives_do_not_excuse_a_higher_error_over_all_clips():
+    rows = [row([11] * 4, "long")] * 100 + [row([8] * 4, str(drive)) for drive in range(20)]
+    result = verdicts.accuracy(rows, [row([10] * 4)] * 120)
+    assert (result["mad_change_high"] < 0, result["accurate"]) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("erased", "total", "keeps"), [(0, 0, None), (1, 49, None), (2, 5, False), (1, 50, True), (3, 100, False)]
 )
