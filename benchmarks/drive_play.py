@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from genpd import load_predictor
 from genpd.cli.drive import DEFAULT_COMMAND_MS
-from genpd.cli.link_arguments import short_collections
+from genpd.cli.process import short_collections
 from genpd.jobs.request import FAST_SIZE
 from genpd.live.access import listen
 from genpd.live.game import Game, GameSettings

@@ -1,19 +1,19 @@
-"""Parsing that commands share: dotted options, experiments, and the flags of a run."""
+"""Parsing that commands share: dotted options, experiments, argument types and the commonest flags."""
 
 import argparse
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from genpd.core.errors import InputError
 from genpd.core.presets import preset_names, read_preset
 from genpd.core.size import Size
 
-if TYPE_CHECKING:
-    from genpd.jobs.request import Request
+T = TypeVar("T")
 
 DOTTED = re.compile(r"--([^=]+)\.([\w-]+)(?:=(.*))?", re.DOTALL)
 MODEL_HELP = "a YAML file, the import path of a class, a folder that train.py wrote, a .ckpt file, or one of: "
@@ -57,6 +57,14 @@ def parse(parser: Parser, argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
+def refuse_other_options(arguments: argparse.Namespace, prefixes: Sequence[str]) -> None:
+    """Refuse a dotted option with any other prefix. For a command with models, `Request.find_models` does this."""
+    for prefix, options in arguments.options.items():
+        if prefix not in prefixes:
+            known = ", ".join(f"--{one}.*" for one in prefixes)
+            raise InputError(f"Unknown option --{prefix}.{next(iter(options))}. {arguments.command} takes {known}.")
+
+
 def _with_experiment(argv: list[str]) -> list[str]:
     finder = Parser(prog="genpd evaluate", add_help=False)
     finder.add_argument("--experiment")
@@ -98,12 +106,24 @@ def whole_number(lowest: int) -> Callable[[str], int]:
     return convert
 
 
-def resolution(text: str) -> Size:
-    """Read a size, keeping the reason if it is none."""
-    try:
-        return Size.parse(text)
-    except InputError as error:
-        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from error
+def parsed_by(read: Callable[[str], T]) -> Callable[[str], T]:
+    """Return an argument type that keeps the reason of an `InputError`, which argparse would drop."""
+
+    def convert(text: str) -> T:
+        try:
+            return read(text)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(str(error).rstrip(".")) from error
+
+    return convert
+
+
+resolution = parsed_by(Size.parse)
+
+
+def path(text: str) -> Path:
+    """Read a path. A shell leaves the `~` of `--out=~/runs` as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path's method raises at a name such as ~draft)
 
 
 def add_model(parser: argparse.ArgumentParser, default: list[str] | None, is_single: bool = False) -> None:
@@ -119,42 +139,7 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", type=str.lower, choices=["cpu", "cuda", "mps"], help=text)
 
 
-def add_run_arguments(parser: argparse.ArgumentParser, is_single_size: bool = False) -> None:
-    """Add the flags of every command that reads footage and writes a run folder."""
-    add = parser.add_argument
-    data_help = "synthetic (the default), a video, a ROS bag, or a folder of those, of frames, of CARLA or Cityscapes"
-    add("--data", nargs="+", action=Gather, default=["synthetic"], metavar="D", help=data_help)
-    add_job_arguments(parser, is_single_size)
-
-
-def add_job_arguments(parser: argparse.ArgumentParser, is_single_size: bool = False) -> None:
-    """Add the flags of every command that writes a run folder."""
-    add = parser.add_argument
-    many: dict[str, Any] = {"nargs": 1} if is_single_size else {"nargs": "+", "action": Gather}
-    add("--resolution", type=resolution, default=[], metavar="WxH", help="default: what suits the models", **many)
-    add("--seed", type=whole_number(0), default=0, metavar="N", help="decides all sampling (default: 0)")
-    add("--devices", type=whole_number(1), metavar="N", help="GPUs, or CPU processes, on each node (default: 1)")
-    add_device(parser)
-    add("--wandb", action="store_true", help="also log to Weights & Biases")
-    add("--wandb-name", metavar="NAME", help="what to call the W&B runs; implies --wandb")
-    add("--wandb-tags", nargs="+", action=Gather, default=[], metavar="TAG", help="their tags; implies --wandb")
-    add(
-        "--out",
-        type=lambda text: Path(text).expanduser(),
-        metavar="DIR",
-        help="the run's folder; the same command resumes there",
-    )
-
-
-def request_from(arguments: argparse.Namespace) -> "Request":
-    """Collect what `add_model` and `add_run_arguments` parsed."""
-    from genpd.jobs.request import Request
-    from genpd.reporting.wandb_settings import WandbSettings
-
-    wandb = WandbSettings(arguments.wandb_name, tuple(arguments.wandb_tags), getattr(arguments, "wandb_model", False))
-    if is_logged := arguments.wandb or wandb != WandbSettings():
-        from genpd.reporting.wandb_runs import require_login
-
-        require_login()
-    flags = {name: getattr(arguments, name) for name in ("options", "out", "seed", "devices", "device")}
-    return Request(arguments.model, arguments.data, arguments.resolution, wandb=wandb if is_logged else None, **flags)
+def add_max_age(parser: argparse.ArgumentParser) -> None:
+    """Add `--max-age-ms`."""
+    text = "a prediction from frames older than this stops and is stale (default: the display's)"
+    parser.add_argument("--max-age-ms", type=whole_number(1), metavar="MS", help=text)

@@ -2,9 +2,10 @@
 
 import argparse
 
-from genpd.cli.arguments import Gather, add_job_arguments, add_model, request_from, whole_number
-from genpd.cli.link_arguments import short_collections
-from genpd.cli.live import add_page_arguments, read_trace_argument
+from genpd.cli.arguments import Gather, add_model, whole_number
+from genpd.cli.process import quick_imports, short_collections
+from genpd.cli.run_arguments import add_compute, add_job_arguments, request_from
+from genpd.cli.stream_arguments import add_page_arguments, read_trace_argument
 from genpd.core.errors import InputError, require_between
 
 DISPLAYS = ("hold", "predict", "signals")
@@ -32,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--command-ms", type=whole_number(0), default=DEFAULT_COMMAND_MS, metavar="MS", help=command_help)
     for name, (default, text) in STUDY_OPTIONS.items():
         add(f"--{name}".replace("_", "-"), type=whole_number(1), metavar="N", help=f"{text} (default: {default})")
-    compute_help = "what computation costs: measured (the default), or a table with which a run repeats exactly"
-    add("--compute", choices=("measured", "paper", "free"), help=compute_help)
+    add_compute(parser, None)
     add_model(parser, ["warpnet"], is_single=True)
     add_job_arguments(parser, is_single_size=True)
     add_page_arguments(parser)
@@ -52,7 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _study(arguments: argparse.Namespace) -> int:
-    from genpd.jobs.drive import DrivingStudy
+    with quick_imports():
+        from genpd.jobs.drive import DrivingStudy
 
     trace = read_trace_argument(arguments)
     return DrivingStudy(

@@ -3,40 +3,9 @@
 import argparse
 import re
 
-from genpd.cli.arguments import Gather, add_model, add_run_arguments, request_from, whole_number
-from genpd.core.presets import preset_names
-
-DEFAULT_METRICS = ["mad", "psnr", "ssim", "sharpness"]
-
-
-def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags of the commands that score footage."""
-    add_run_arguments(parser)
-    add = parser.add_argument
-    add(
-        "--clips",
-        type=_clips,
-        metavar="N",
-        help="clips spread over the drives, or `all` (default: 32 with a diffusion model, else all)",
-    )
-    metrics_help = (
-        f"default: {' '.join(DEFAULT_METRICS)}; also displacement, lpips, fvd, the import path of a torchmetrics class,"
-        " or a YAML file"
-    )
-    add(
-        "--metrics",
-        nargs="+",
-        action=Gather,
-        type=lambda name: name if {".", ":"} & set(name) else name.lower(),
-        default=DEFAULT_METRICS,
-        metavar="NAME",
-        help=metrics_help,
-    )
-    add(
-        "--experiment",
-        metavar="NAME",
-        help=f"a YAML file of these options, or: {', '.join(preset_names('experiment'))}",
-    )
+from genpd.cli.arguments import add_model
+from genpd.cli.process import quick_imports
+from genpd.cli.run_arguments import add_scoring_arguments, request_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
-    from genpd.jobs.evaluate import Evaluation, Protocol
+    with quick_imports():
+        from genpd.jobs.evaluate import Evaluation, Protocol
 
     protocol = Protocol(
         arguments.clips,
@@ -70,10 +40,6 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.detector,
     )
     return Evaluation(request_from(arguments), protocol).run()
-
-
-def _clips(text: str) -> int | str:
-    return text if text == "all" else whole_number(1)(text)
 
 
 def _milliseconds(text: str) -> float:

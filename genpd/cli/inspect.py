@@ -2,7 +2,7 @@
 
 import argparse
 
-from genpd.core.errors import InputError
+from genpd.cli.arguments import refuse_other_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,9 +19,6 @@ def run(arguments: argparse.Namespace) -> int:
     from genpd.jobs.inspect import inspect
     from genpd.sources import DataSettings
 
-    for prefix, options in arguments.options.items():
-        if prefix != "data":
-            raise InputError(f"Unknown option --{prefix}.{next(iter(options))}. inspect takes --data.*.")
-    return inspect(
-        arguments.paths, instantiate(DataSettings, arguments.options.get("data", {}), "--data"), arguments.all
-    )
+    refuse_other_options(arguments, ["data"])
+    settings = instantiate(DataSettings, arguments.options.get("data", {}), "--data")
+    return inspect(arguments.paths, settings, arguments.all)

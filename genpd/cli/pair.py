@@ -1,17 +1,15 @@
 """Make the keys of one vehicle and its operator."""
 
 import argparse
-from pathlib import Path
 
+from genpd.cli.arguments import path
 from genpd.core.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's flags."""
     add = parser.add_argument
-    add(
-        "--out", type=Path, default=Path("keys"), metavar="DIR", help="for vehicle.pem and operator.pem (default: keys)"
-    )
+    add("--out", type=path, default="keys", metavar="DIR", help="for vehicle.pem and operator.pem (default: keys)")
     add("--overwrite", action="store_true", help="replace the keys there, which locks out every copy of them")
 
 

@@ -5,10 +5,10 @@ import threading
 from contextlib import ExitStack, closing
 from ipaddress import ip_address
 
-from genpd.cli.arguments import add_device, add_model, whole_number
-from genpd.cli.link_arguments import add_link_arguments, address, path, short_collections, until_stopped
-from genpd.cli.live import add_page_arguments
-from genpd.teleop.address import DEFAULT_LISTEN, format_address
+from genpd.cli.arguments import add_device, add_max_age, add_model, parsed_by, path, whole_number
+from genpd.cli.process import short_collections, until_stopped
+from genpd.cli.stream_arguments import add_link_arguments, add_page_arguments
+from genpd.teleop.address import DEFAULT_LISTEN, format_address, parse_address
 
 DEFAULT_ALERT_MS = 200
 
@@ -18,16 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_link_arguments(parser, "operator", "steering, throttle and brake")
     listen_help = f"UDP; 0.0.0.0:PORT for every network (default: {format_address(DEFAULT_LISTEN)}, this machine only)"
-    add(
-        "--listen", type=lambda text: address(text, 0), default=DEFAULT_LISTEN, metavar="ADDRESS:PORT", help=listen_help
-    )
+    address = parsed_by(lambda text: parse_address(text, lowest_port=0))
+    add("--listen", type=address, default=DEFAULT_LISTEN, metavar="ADDRESS:PORT", help=listen_help)
     add_model(parser, ["warpnet"], is_single=True)
     add_device(parser)
     add_page_arguments(parser)
     alert_help = f"the page raises an alert above this age (default: {DEFAULT_ALERT_MS})"
     add("--alert-ms", type=whole_number(1), default=DEFAULT_ALERT_MS, metavar="MS", help=alert_help)
-    age_help = "a prediction from frames older than this stops and is stale (default: the display's)"
-    add("--max-age-ms", type=whole_number(1), metavar="MS", help=age_help)
+    add_max_age(parser)
     add("--calibration", type=path, metavar="DIR", help="keep what is learned of the signals, and start from it")
     add("--record", type=path, metavar="DIR", help="keep what was shown, with each picture's state and age")
     parser.epilog = "Dotted options: --model.weights and the model's others."

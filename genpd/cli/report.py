@@ -1,7 +1,9 @@
 """Merge runs into one report, on the clips that they share."""
 
 import argparse
-from pathlib import Path
+
+from genpd.cli.arguments import path
+from genpd.cli.process import quick_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -9,15 +11,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folders",
         nargs="+",
-        type=Path,
+        type=path,
         metavar="DIR",
         help="folders that evaluate or simulate wrote, or one that train wrote",
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder for the tables and the page")
+    parser.add_argument("--out", type=path, metavar="DIR", help="a new folder for the tables and the page")
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
-    from genpd.jobs.report import merge_runs
+    with quick_imports():
+        from genpd.jobs.report import merge_runs
 
     return merge_runs(arguments.folders, arguments.out)

@@ -4,18 +4,17 @@ import argparse
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from genpd.cli.arguments import add_device, resolution
-from genpd.cli.link_arguments import add_link_arguments, address, short_collections, until_stopped
-from genpd.cli.live import SCENE_SECONDS, add_latency_argument, latency_s
+from genpd.cli.arguments import add_device, parsed_by, refuse_other_options, resolution
+from genpd.cli.process import short_collections, until_stopped
+from genpd.cli.stream_arguments import SCENE_SECONDS, add_latency_argument, add_link_arguments, latency_s
 from genpd.core.errors import InputError
-from genpd.teleop.address import format_address
+from genpd.teleop.address import format_address, parse_address
 
 if TYPE_CHECKING:
     from genpd.agents.detection import Detector
     from genpd.sources.feed import Feed
 
 RECORDING_FPS = 30
-PREFIXES = ("data", "detector", "trigger")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     source_help = "a camera (0, camera:NAME), rtsp://..., udp://..., a recording, which loops, or synthetic"
     add("sources", nargs="+", metavar="SOURCE", help=source_help)
-    add("--to", type=address, required=True, metavar="HOST:PORT", help="where `genpd receive` listens")
+    add("--to", type=parsed_by(parse_address), required=True, metavar="HOST:PORT", help="where `genpd receive` listens")
     add_link_arguments(parser, "vehicle", "speed_mps, yaw_rate_rps and so on")
     add("--detector", metavar="D", help="announce new road users: yolo, detr, or the import path of a class")
     add_device(parser)
@@ -59,11 +58,10 @@ def _check(arguments: argparse.Namespace) -> None:
 
     if len(arguments.sources) > MAX_CAMERAS:
         raise InputError(f"A link carries at most {MAX_CAMERAS} cameras, not {len(arguments.sources)}.")
+    refuse_other_options(arguments, ["data", "detector", "trigger"])
     for prefix, options in arguments.options.items():
-        option = f"--{prefix}.{next(iter(options))}"
-        if prefix not in PREFIXES:
-            raise InputError(f"Unknown option {option}. send takes {', '.join(f'--{one}.*' for one in PREFIXES)}.")
         if prefix != "data" and arguments.detector is None:
+            option = f"--{prefix}.{next(iter(options))}"
             raise InputError(f"{option} does nothing without a detector. Name one with --detector.")
 
 

@@ -2,8 +2,9 @@
 
 import argparse
 
-from genpd.cli.arguments import Gather, add_model, request_from, whole_number
-from genpd.cli.evaluate import add_scoring_arguments
+from genpd.cli.arguments import Gather, add_max_age, add_model, whole_number
+from genpd.cli.process import quick_imports
+from genpd.cli.run_arguments import add_compute, add_scoring_arguments, request_from
 
 DEFAULT_OFFSETS = 2
 DEFAULT_CLIP_SECONDS = 300
@@ -24,15 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="yolo, detr, a class's import path, or masks (the built-in scenes' true ones; the default)",
     )
-    compute_help = "what computation costs: measured (the default), or a table with which a run repeats exactly"
-    add("--compute", choices=("measured", "paper", "free"), default="measured", help=compute_help)
+    add_compute(parser, "measured")
     offsets_help = f"how many places in each trace a clip is run at (default: {DEFAULT_OFFSETS})"
     add("--offsets", type=whole_number(1), default=DEFAULT_OFFSETS, metavar="N", help=offsets_help)
     seconds_help = f"longer drives are cut into clips of this length (default: {DEFAULT_CLIP_SECONDS})"
     add("--clip-seconds", type=whole_number(1), default=DEFAULT_CLIP_SECONDS, metavar="S", help=seconds_help)
-    add(
-        "--max-age-ms", type=whole_number(1), metavar="MS", help="predict no further than this (default: the display's)"
-    )
+    add_max_age(parser)
     add(
         "--signals",
         dest="send_signals",
@@ -50,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
-    from genpd.jobs.simulate import Simulation
+    with quick_imports():
+        from genpd.jobs.simulate import Simulation
 
     flags = (
         "trace",

@@ -2,7 +2,9 @@
 
 import argparse
 
-from genpd.cli.arguments import add_model, add_run_arguments, request_from, whole_number
+from genpd.cli.arguments import add_model, whole_number
+from genpd.cli.process import quick_imports
+from genpd.cli.run_arguments import add_run_arguments, request_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Run the command."""
-    from genpd.jobs.train import Training
+    with quick_imports():
+        from genpd.jobs.train import Training
 
     if arguments.steps:
         arguments.options.setdefault("train", {})["steps"] = arguments.steps

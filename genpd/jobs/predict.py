@@ -108,7 +108,7 @@ class _Recording:
         return {}
 
 
-class Prediction:
+class PredictionVideo:
     """Writes a replay to a video. Constructing it checks the request, before any model is loaded.
 
     Args:

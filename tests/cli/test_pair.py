@@ -50,3 +50,9 @@ def test_a_key_is_read_or_its_fault_named(genpd, kind, own, other):
     ]:
         with pytest.raises(InputError, match=cause):
             kind.load(path)
+
+
+def test_a_tilde_that_the_shell_left_means_the_home_folder(genpd, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    genpd("pair", "--out=~/keys")
+    assert (tmp_path / "home" / "keys" / "vehicle.pem").is_file()

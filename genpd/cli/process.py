@@ -1,38 +1,15 @@
-"""What `send` and `receive` share: their flags, and running until they are stopped."""
+"""What a command does to its process: signals, the log and the garbage collector."""
 
-import argparse
 import gc
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from genpd.core.errors import InputError
-from genpd.teleop.address import Address, parse_address
-
 logger = logging.getLogger("genpd")
-
-
-def add_link_arguments(parser: argparse.ArgumentParser, end: str, signals: str) -> None:
-    """Add `--key` and `--signals`."""
-    add = parser.add_argument
-    add("--key", type=path, required=True, metavar=f"{end}.pem", help="this end's key, from `genpd pair`")
-    add("--signals", metavar="FILE|-", help=f"a table of time_s and {signals}, read as it is written; - for input")
-
-
-def path(text: str) -> Path:
-    """Read a path."""
-    return Path(text).expanduser()
-
-
-def address(text: str, lowest_port: int = 1) -> Address:
-    """Read HOST:PORT, keeping the reason if it is none."""
-    try:
-        return parse_address(text, lowest_port)
-    except InputError as error:
-        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from error
 
 
 @contextmanager
@@ -63,3 +40,17 @@ def short_collections() -> Iterator[None]:
         yield
     finally:
         gc.unfreeze()
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Keep the garbage collector from walking what the block imports: with Lightning, 2 s of a command."""
+    if "lightning" in sys.modules:  # a longer-lived program has called the command
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
