@@ -27,15 +27,16 @@ from genpd.metrics.catalogue import MetricSettings, describe_metrics
 from genpd.modules import PredictorModule
 from genpd.modules.comparison import Comparison
 from genpd.registry import ModelSpec, find_model
-from genpd.reporting.benchmark import BASELINE, Benchmark
+from genpd.reporting.benchmark import Benchmark
 from genpd.reporting.benchmark_page import print_summary, write_report
+from genpd.reporting.series import BASELINE
 from genpd.runs.identity import identify
 from genpd.runs.problems import ProblemLog
 from genpd.runs.run_folder import RunFolder, default_folder
 
 SLOW_MODEL_CLIPS = 32
 SAMPLE_CLIPS = 2
-REPORTING = Reporting(Benchmark.read, write_report, print_summary, "genpd.reporting.wandb_runs.benchmark_runs")
+REPORTING = Reporting(Benchmark.read, write_report, print_summary, "genpd.reporting.benchmark_wandb.benchmark_runs")
 
 
 @dataclass(frozen=True)

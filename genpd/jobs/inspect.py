@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from genpd.core.errors import InputError, spell_options
 from genpd.core.progress import duration
+from genpd.reporting.wording import counted
 from genpd.sources import DataSettings, Drive, Footage, Skipped, choose_split
 from genpd.sources.discover import survey
 from genpd.sources.thinning import even_runs
@@ -32,7 +33,7 @@ def inspect(sources: Sequence[str], settings: DataSettings, lists_all: bool = Fa
         rows = [(*_described(drive), *counts[drive], _signal_names(drive, left_out)) for drive in listed]
         _print_table([HEADINGS, *rows])
         _print_rest(len(journeys), limit)
-        print(f"\n{_counted(len(journeys), 'journey')}, {_total(footage.drives)}.")
+        print(f"\n{counted(len(journeys), 'journey')}, {_total(footage.drives)}.")
     left_out = sorted(left_out, key=lambda skip: not skip.is_damage)
     _print_list("Left out", [f"{'(damage) ' * skip.is_damage}{skip.name}: {skip.reason}" for skip in left_out], limit)
     _print_list("Needed before a run", needs, limit and MAX_NEEDS)
@@ -89,14 +90,10 @@ def _length_s(drive: Drive) -> float:
 
 
 def _total(drives: Sequence[Drive]) -> str:
-    frames = f"{_counted(len(drives), 'drive')}, {sum(len(drive.times_s) for drive in drives):,} frames"
+    frames = f"{counted(len(drives), 'drive')}, {sum(len(drive.times_s) for drive in drives):,} frames"
     return (
         f"{frames} in {duration(sum(map(_length_s, drives)))}" if all(one.is_rate_known for one in drives) else frames
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _print_table(rows: Sequence[Sequence[str]]) -> None:

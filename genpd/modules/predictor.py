@@ -23,7 +23,7 @@ from genpd.datamodules.examples import EXAMPLE, Example
 from genpd.datamodules.loading import training_seed
 from genpd.datamodules.splits import record_of
 from genpd.datamodules.windows import Clip
-from genpd.modules.rollouts import LeadIn, diagnostics_of, errors_of, roll_out
+from genpd.modules.rollouts import ClipCalibrator, diagnostics_of, errors_of, roll_out
 from genpd.modules.schedule import make_scheduler
 from genpd.modules.weights import Model, PredictorWeights, own_precision
 from genpd.predictors import Frame
@@ -77,7 +77,7 @@ class PredictorModule(PredictorWeights):
         used = {name: value for name, value in used.items() if name != "steps" or name in self._given}
         named = {"model": model if is_preset else card["class_path"], "options": card["init_args"], "recipe": used}
         self.save_hyperparameters(named | {"signals_late_ms": signals_late_ms, "seed": seed})
-        self._means, self._lead_in = ClipMeans(), LeadIn()
+        self._means, self._calibrator = ClipMeans(), ClipCalibrator()
         self._seen_shapes: set[tuple] = set()
 
     @property
@@ -187,7 +187,7 @@ class PredictorModule(PredictorWeights):
     test_step, on_test_epoch_end = validation_step, on_validation_epoch_end
 
     def teardown(self, stage: str) -> None:
-        self._lead_in.close()
+        self._calibrator.close()
 
     def predict_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> Tensor:
         """Return the predicted frames, (B, K, 3, H, W) in [0, 1], from pictures alone."""
@@ -201,7 +201,7 @@ class PredictorModule(PredictorWeights):
         late_s = self.signals_late_ms / 1000 if label and self.signals_late_ms is not None else None
         label = "/".join(filter(None, (loader, label)))
         with own_precision(predictor.device):
-            calibration = None if late_s is None else self._lead_in.calibrate(predictor, clip, late_s)
+            calibration = None if late_s is None else self._calibrator.calibrate(predictor, clip, late_s)
             is_timed = any(isinstance(meter, RolloutTimer) for meter in meters_of(trainer))
             if is_timed and (label, clip.size) not in self._seen_shapes:
                 roll_out(predictor, clip, self.seed, late_s, calibration)

@@ -78,7 +78,7 @@ def _mad(frames: Tensor, truth: Sequence[np.ndarray]) -> float:
     return float(np.mean([mad(Frame(frame, 0).pixels, true) for frame, true in zip(frames, truth, strict=True)]))
 
 
-class LeadIn:
+class ClipCalibrator:
     """Calibrates on the seconds of a drive up to a clip's last known frame. It keeps them for the next clip."""
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class LeadIn:
     def calibrate(self, predictor: Predictor, clip: Clip, late_s: float) -> Calibration | None:
         if clip.window is None or not clip.signals:
             return None
-        drive, indices = clip.window.drive, _lead_in(clip.window)
+        drive, indices = clip.window.drive, _calibration_indices(clip.window)
         if drive is not self._drive:
             self.close()
             self._drive = drive
@@ -108,7 +108,7 @@ class LeadIn:
         self._drive, self._pictures = None, {}
 
 
-def _lead_in(window: Window) -> list[int]:
+def _calibration_indices(window: Window) -> list[int]:
     """Return the window's context after as many earlier frames, at its rate, as `CALIBRATION_S` holds."""
     times_s, indices = window.drive.times_s, window.indices[: window.context].tolist()
     stride, first_s = round(float(np.diff(window.indices).mean())), times_s[indices[-1]] - CALIBRATION_S

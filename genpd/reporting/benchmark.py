@@ -19,8 +19,6 @@ from genpd.runs.problems import Problems
 from genpd.runs.run_folder import Record, RunFolder
 from genpd.sources import Skipped
 
-__all__ = ["BASELINE", "Benchmark", "ModelContest"]
-
 KEY_COLUMNS = ("model", "resolution")
 SUMMARY_COLUMNS = (
     *KEY_COLUMNS,

@@ -15,9 +15,7 @@ from genpd.reporting.page import write_page
 from genpd.reporting.plots import LIMIT_COLOUR, Plot, Style, styles_of
 from genpd.reporting.series import BASELINE
 from genpd.reporting.verdicts import values_of
-from genpd.reporting.worst_clips import close_ups, samples_of, shared_clips, worst_clip
-
-__all__ = ["print_summary", "samples_of", "write_report"]
+from genpd.reporting.worst_clips import close_ups, shared_clips, worst_clip
 
 
 def print_summary(benchmark: Benchmark) -> None:

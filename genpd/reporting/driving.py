@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from genpd.core.errors import InputError
-from genpd.reporting.intervals import Clusters, Interval
+from genpd.reporting.intervals import Clusters, Interval, wilson_limits
 from genpd.reporting.tables import Row, write_csv, write_rows
 from genpd.runs.identity import CONTENTS, changes
 from genpd.runs.problems import Problems
@@ -125,6 +125,7 @@ class DrivingResults:
             return Interval(mean, low and max(low, 0.0), high)
 
         departures, error = int(column("departures").sum()), interval("lane_rms_m")
+        share_low, share_high = wilson_limits(departures, len(episodes))
         ages_ms = [one["age_ms"] for one in episodes if one["age_ms"] is not None]
         row: dict[str, Any] = {
             "display": display,
@@ -133,9 +134,8 @@ class DrivingResults:
             **error.columns("lane_rms_m"),
             "lane_max_m": float(column("lane_max_m").max()),
             "departures": departures,
-            **dict(
-                zip(("departure_share_low", "departure_share_high"), _wilson(departures, len(episodes)), strict=True)
-            ),
+            "departure_share_low": share_low,
+            "departure_share_high": share_high,
             **interval("reversals_per_min").columns("reversals_per_min"),
             "undelayed_rms_m": self.undelayed_rms_m,
             "is_tolerated": self.undelayed_rms_m
@@ -153,9 +153,3 @@ class DrivingResults:
 
 def _shared(config: Record) -> Record:
     return {name: config[name] for name in SHARED_SETTINGS} | {CONTENTS: {}}
-
-
-def _wilson(count: int, trials: int, z: float = 1.96) -> tuple[float, float]:
-    """Return Wilson's 95% interval of a share."""
-    middle, margin = count + z**2 / 2, z * (count * (trials - count) / trials + z**2 / 4) ** 0.5
-    return max(0.0, (middle - margin) / (trials + z**2)), min(1.0, (middle + margin) / (trials + z**2))

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 
@@ -13,7 +12,7 @@ from genpd.reporting.labels import STATE_COLOURS, TEXT_COLOUR, TRUTH_COLOUR, lab
 from genpd.simulation.driving.car import DEPARTURE_M
 from genpd.simulation.driving.study import FPS, Condition
 from genpd.simulation.driving.trip import Moment, Watcher
-from genpd.sources.writer import video_writer, write_video
+from genpd.sources.writer import read_video, video_writer, write_video
 
 TILE_WIDTH, GAUGE_HEIGHT, FONT_SCALE = 384, 26, 0.45
 GAUGE_SPAN_M, CAR_WIDTH_M = 3.0, 1.8  # the span is to each side
@@ -65,7 +64,7 @@ def join_films(run_path: Path, conditions: Sequence[Condition]) -> None:
     filmed = [one for one in conditions if one.delay_ms or one.trace]
     for delay_ms in {one.delay_ms for one in filmed}:
         paths = [film_path(run_path, delay_ms, one.display) for one in filmed if one.delay_ms == delay_ms]
-        if parts := [_frames(path) for path in paths if path.exists()]:
+        if parts := [read_video(path) for path in paths if path.exists()]:
             with video_writer(film_path(run_path, delay_ms), FPS, VIDEO_CRF) as append:
                 for index in range(max(map(len, parts))):
                     append(np.hstack([frames[min(index, len(frames) - 1)] for frames in parts]))
@@ -73,8 +72,3 @@ def join_films(run_path: Path, conditions: Sequence[Condition]) -> None:
 
 def _part_name(condition: Condition) -> str:
     return condition.display if condition.delay_ms or condition.trace else "undelayed"
-
-
-def _frames(path: Path) -> list[np.ndarray]:
-    with av.open(str(path.absolute())) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]

@@ -8,6 +8,7 @@ import numpy as np
 from genpd.reporting.driving import ERROR_FACTOR, DrivingResults, Tolerance
 from genpd.reporting.driving_film import film_path
 from genpd.reporting.intervals import MIN_ROWS
+from genpd.reporting.measures import interval_column
 from genpd.reporting.page import Answer, write_page
 from genpd.reporting.plots import LIMIT_COLOUR, Bar, Plot, Style, styles_of
 from genpd.reporting.tables import Column, Row, Table
@@ -25,16 +26,6 @@ DISPLAY_TERMS = {
 }
 
 
-def _column(heading: str, name: str, spec: str, meaning: str) -> Column:
-    """Return a column that shows a figure with its interval."""
-
-    def text(row: Row) -> str:
-        limits = f" ({row[f'{name}_low']:{spec}} to {row[f'{name}_high']:{spec}})" if f"{name}_low" in row else ""
-        return f"{row[name]:{spec}}{limits}"
-
-    return Column(heading, text, meaning=meaning)
-
-
 NAMES = [Column("Display", "{display}", is_number=False), Column("Delay (ms)", "{delay_ms}", is_number=False)]
 RESULT_COLUMNS = [
     *NAMES,
@@ -44,17 +35,17 @@ RESULT_COLUMNS = [
         is_number=False,
         tone=lambda row: "good" if row["is_tolerated"] else "bad",
     ),
-    _column(
+    interval_column(
         "Lane error (m)", "lane_rms_m", ".2f", "RMS distance from the line: the streets' mean and its 95% interval"
     ),
-    _column("Less hold's (m)", "vs_hold_m", "+.2f", "the difference in lane error, street by street"),
+    interval_column("Less hold's (m)", "vs_hold_m", "+.2f", "the difference in lane error, street by street"),
     Column("Worst (m)", "{lane_max_m:.2f}"),
     Column(
         "Departures",
         "{departures} of {episodes}",
         meaning=f"drives that ended {DEPARTURE_M} m from the line. Their other figures stop there, which flatters them",
     ),
-    _column(
+    interval_column(
         "Reversals a minute", "reversals_per_min", ".0f", "turns of the steering by over half a degree at the tyres"
     ),
 ]

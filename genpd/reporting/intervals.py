@@ -112,6 +112,12 @@ def requirement(rows: str) -> str:
     return f"A 95% interval takes {enough}, or from one long drive of {frames:,} frames or more."
 
 
+def wilson_limits(count: int, trials: int, z: float = 1.96) -> tuple[float, float]:
+    """Return the limits of Wilson's 95% interval of a share."""
+    middle, margin = count + z**2 / 2, z * (count * (trials - count) / trials + z**2 / 4) ** 0.5
+    return max(0.0, (middle - margin) / (trials + z**2)), min(1.0, (middle + margin) / (trials + z**2))
+
+
 def _stretches(journeys: Sequence[Hashable], starts: Sequence[int]) -> list[Hashable]:
     last = defaultdict[Hashable, int](int)
     for journey, start in zip(journeys, starts, strict=True):

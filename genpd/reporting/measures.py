@@ -48,15 +48,20 @@ def measure_column(name: str) -> Column:
     return Column(heading, lambda row: number.format(row[name]), meaning=meaning)
 
 
-def change_column(heading: str, name: str, meaning: str = "") -> Column:
-    """Return the column for an interval that rows hold as `name`, `name_low` and `name_high`."""
+def interval_column(heading: str, name: str, spec: str, meaning: str) -> Column:
+    """Return the column for an interval that rows hold as `name`, `name_low` and `name_high`, formatted by `spec`."""
 
     def text(row: Row) -> str:
-        low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
-        return f"{row[name]:+.2f}" + ("" if low is None else f" ({low:+.2f} to {high:+.2f})")
+        limits = f" ({row[f'{name}_low']:{spec}} to {row[f'{name}_high']:{spec}})" if f"{name}_low" in row else ""
+        return f"{row[name]:{spec}}{limits}"
 
-    meaning += ". Each drive counts once, however long. In brackets, with enough footage: the paired 95% interval"
     return Column(heading, text, meaning=meaning)
+
+
+def change_column(heading: str, name: str, meaning: str = "") -> Column:
+    """Return the column for a paired difference."""
+    meaning += ". Each drive counts once, however long. In brackets, with enough footage: the paired 95% interval"
+    return interval_column(heading, name, "+.2f", meaning)
 
 
 def by_drive(rows: Iterable[Row], rival: str, count: str, measure: str, scope: str, name: str = "") -> Table:

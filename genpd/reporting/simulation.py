@@ -9,15 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from genpd.reporting.episodes import SimulationRun, episode_of, keep_shared
+from genpd.reporting.episodes import SimulationRun, keep_shared
+from genpd.reporting.episodes import episode_of as episode_of
 from genpd.reporting.intervals import Clusters
 from genpd.reporting.running_stats import BANDS, RunningStats, band_of
 from genpd.reporting.tables import Row, columns_of, write_csv, write_rows
 from genpd.reporting.wording import counted, listed
 from genpd.runs.problems import Problems
 from genpd.runs.run_folder import Record, RunFolder
-
-__all__ = ["ALL", "BASELINE", "SimulationResults", "StrategyContest", "episode_of"]
 
 ALL = ""  # in place of a trace: all that can be pooled
 BASELINE = "hold"

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from genpd.reporting import simulation_tables as tables
+from genpd.reporting.episodes import episode_of
 from genpd.reporting.filming import SAMPLE_SECONDS, film_folder
 from genpd.reporting.page import write_page
 from genpd.reporting.plots import LIMIT_COLOUR, Plot, Style, styles_of
 from genpd.reporting.running_stats import BANDS, RunningStats
-from genpd.reporting.simulation import BASELINE, SimulationResults, StrategyContest, Trial, episode_of
+from genpd.reporting.simulation import BASELINE, SimulationResults, StrategyContest, Trial
 from genpd.reporting.strategy_choice import answer
 from genpd.reporting.tables import Row
 from genpd.reporting.wording import counted
@@ -24,7 +25,7 @@ MAX_PLOTTED_TRACES = 8
 
 
 @dataclass(frozen=True)
-class Filmed:
+class EpisodeVideo:
     """An episode that has a video and a strip."""
 
     episode: Record
@@ -61,14 +62,14 @@ class LinkUse:
         return f"{whole}, with {outage if self.outage_s else 'no outage'}"
 
 
-def samples_of(results: SimulationResults) -> list[Filmed]:
+def samples_of(results: SimulationResults) -> list[EpisodeVideo]:
     """Return the episodes that were filmed for the report."""
     folders = [
         (episode, film_folder(source.run.path, "samples", episode))
         for source in results.sources
         for episode in source.episodes.values()
     ]
-    samples = [Filmed(episode, folder / "video.mp4", folder / "strip.jpg") for episode, folder in folders]
+    samples = [EpisodeVideo(episode, folder / "video.mp4", folder / "strip.jpg") for episode, folder in folders]
     return [sample for sample in samples if sample.video.exists() and sample.strip.exists()]
 
 
@@ -175,7 +176,9 @@ def _rates(trace: Row, trials: Sequence[Trial], number: int) -> Plot:
     return plot
 
 
-def _transmission(results: SimulationResults, samples: Sequence[Filmed], styles: Mapping[str, Style]) -> list[Plot]:
+def _transmission(
+    results: SimulationResults, samples: Sequence[EpisodeVideo], styles: Mapping[str, Style]
+) -> list[Plot]:
     filmed = {episode_of(sample.episode): sample for sample in samples}
     curves = defaultdict[tuple, dict[str, list]](lambda: defaultdict(list))
     for row in results.frames() if filmed else ():

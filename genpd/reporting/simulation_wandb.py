@@ -11,7 +11,8 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from genpd.modules.replay_scores import Totals
-from genpd.reporting.simulation import SimulationResults, episode_of
+from genpd.reporting.episodes import episode_of
+from genpd.reporting.simulation import SimulationResults
 from genpd.reporting.simulation_page import samples_of
 from genpd.reporting.tables import Row
 from genpd.reporting.wandb_runs import log_curve, numbers_of, table_of, wandb_run

@@ -4,7 +4,6 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import av
 import cv2
 import numpy as np
 from PIL import Image
@@ -12,6 +11,7 @@ from PIL import Image
 from genpd.reporting.samples import Sample, clip_path, strip_steps
 from genpd.reporting.series import Series
 from genpd.reporting.tables import Row
+from genpd.sources.writer import read_video
 
 OUTLINE_COLOUR = (255, 210, 0)
 CLOSE_UP_WIDTH = 384
@@ -76,10 +76,8 @@ def close_ups(clip: ShownClip) -> dict[str, bytes]:
     if not clip.rollouts or not clip.row.get("erased_at"):
         return {}
     (name, _, sample), (step, before, after) = clip.rollouts[0], clip.row["erased_at"]
-    last = clip.row["context"] - 1
-    with av.open(sample.video) as video:
-        frames = enumerate(video.decode(video=0))
-        seen, later = (frame.to_ndarray(format="rgb24") for index, frame in frames if index in (last, last + step))
+    frames, last = read_video(sample.video), clip.row["context"] - 1
+    seen, later = frames[last], frames[last + step]
     (predicted, truth), ahead = np.hsplit(later, 2), f"{1000 * step / clip.row['fps']:.0f} ms later"
     low, high = np.minimum(before[:2], after[:2]), np.maximum(before[2:], after[2:])
     span = float(np.clip(CLOSE_UP_SPAN * (high - low).max(), 0.25, 1))

@@ -1,4 +1,4 @@
-"""Writing H.264 files that browsers play."""
+"""Writing H.264 files that browsers play, and reading a short one back."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -44,6 +44,12 @@ def video_writer(path: Path, fps: float, crf: int = 20) -> Iterator[Callable[[np
 
         yield append
         container.mux(stream.encode())
+
+
+def read_video(path: Path) -> list[np.ndarray]:
+    """Return all that `write_video` wrote. The path is made absolute, or FFmpeg would take `name:` for a protocol."""
+    with av.open(str(path.absolute())) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
 
 
 def to_yuv(image: np.ndarray) -> av.VideoFrame:

@@ -230,8 +230,9 @@ def test_a_users_detector_counts_the_road_users_that_a_model_erases(genpd, tmp_p
     save_frames(tmp_path / "data", frames)
     monkeypatch.setattr(models.Linear, "rollout", lambda _, context, horizon, *__: 0 * context[-1:].repeat(8, 1, 1, 1))
     options = ["--data", "data", "--data.fps", 15, "--resolution", "64x64", "--detector", f"{__name__}.WhiteCars"]
-    assert genpd("evaluate", "--model", "tests.models.Linear", *options, "--out", "out").status == 0
-    counts = [(row["road_users"], row["road_users_erased"]) for row in read_csv(Path("out/clips.csv"))]
+    out = Path("try:1")  # the page reads the clip's video back, and FFmpeg would take this for a protocol
+    assert genpd("evaluate", "--model", "tests.models.Linear", *options, "--out", out).status == 0
+    counts = [(row["road_users"], row["road_users_erased"]) for row in read_csv(out / "clips.csv")]
     assert counts == [("1", "0"), ("1", "1")]
 
 
