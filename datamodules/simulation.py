@@ -142,6 +142,12 @@ def plan_episodes(windows: Sequence[Window], scenario: Scenario, offsets: int, s
     return episodes
 
 
+def by_clip(episodes: Sequence[Episode]) -> list[Episode]:
+    """Return the episodes with those of each clip together."""
+    order = {window: place for place, window in enumerate(dict.fromkeys(one.window for one in episodes))}
+    return sorted(episodes, key=lambda episode: order[episode.window])
+
+
 class EpisodeDataModule(LightningDataModule):
     """Serves this process's episodes. Those of one clip run together, so that it is decoded and detected once.
 
@@ -166,8 +172,7 @@ class EpisodeDataModule(LightningDataModule):
         on_skip: Callable[[Skipped], None],
     ) -> None:
         super().__init__()
-        order = {window: place for place, window in enumerate(dict.fromkeys(one.window for one in episodes))}
-        self.episodes = sorted(episodes, key=lambda episode: order[episode.window])
+        self.episodes = by_clip(episodes)
         self.size = size
         self.stretch = stretch
         self.signals = signals

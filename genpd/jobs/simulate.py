@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,19 @@ from genpd.callbacks.meters import PeakMemory, RolloutTimer
 from genpd.callbacks.progress import Progress
 from genpd.core.errors import InputError
 from genpd.core.progress import say
-from genpd.datamodules.simulation import Episode, EpisodeDataModule, cut_clips, plan_episodes
+from genpd.datamodules.simulation import Episode, EpisodeDataModule, by_clip, cut_clips, plan_episodes
 from genpd.datamodules.splits import choose_unseen
-from genpd.datamodules.windows import Window, require_windows
+from genpd.datamodules.windows import Window, require_windows, share_of
 from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.evaluate import SLOW_MODEL_CLIPS
+from genpd.jobs.forking import forkable_cores, forked, is_orphaned
 from genpd.jobs.launch import device_name, make_trainer, shared_run
 from genpd.jobs.reported import Reporting, work_and_report
-from genpd.jobs.request import Request
+from genpd.jobs.request import FAST_SIZE, Request
 from genpd.modules.pipeline_config import PipelineConfig
 from genpd.modules.simulation import PIPELINE, AgentPipelineModule
+from genpd.predictors.motion.forecast import MotionPredictor
+from genpd.predictors.persistence import Persistence
 from genpd.reporting.filming import Filming, choose_samples
 from genpd.reporting.simulation import SimulationResults, episode_of
 from genpd.reporting.simulation_page import print_summary, write_report
@@ -31,13 +35,11 @@ from genpd.runs.run_folder import Record, RunFolder, default_folder
 from genpd.simulation.rationing import budget_of
 from genpd.simulation.scenario import PAPER, SEGMENT_FRAMES, Scenario
 from genpd.simulation.strategies import DEFAULT_STRATEGIES, STRATEGIES
-from genpd.simulation.traces.trace_sources import FADING_5G
 from genpd.sources import Skipped, choose_split, find_footage
 from genpd.sources.discover import SYNTHETIC
 
 PLOTTED_RATES = 2000
 TRUE_MASKS = "masks"
-DEMO_SCENES = {"scene_seconds": 2}  # with no footage and no trace of the user's own, the answer should come quickly
 ADD_DETECTOR = "Add --detector detr, or --detector yolo --detector.weights FILE."
 #: The argument of `AgentPipelineModule` that takes each kind of dotted option.
 SECTIONS = {
@@ -102,17 +104,12 @@ class Simulation:
             seed=request.seed,
             **arguments,
         )
-        self.trainer = make_trainer(
-            request.devices, request.device, callbacks=[Progress(), PeakMemory(), RolloutTimer()]
-        )
+        self.trainer = make_trainer(request.devices, request.device, callbacks=[PeakMemory(), RolloutTimer()])
         (self.size,) = request.sizes_for(self.module.predictors.values())
-        is_demo = (*request.sources, *arguments["trace"]) == (SYNTHETIC, FADING_5G)
-        self.data = request.data_settings("synthetic_simulation", **DEMO_SCENES if is_demo else {})
+        self.data = request.data_settings("synthetic_simulation")
         self.save_videos = save_videos
         metrics = self.module.prepare(self.size, self.trainer.strategy.root_device)
         self.notes = _caveats(request, self.module.config, metrics, is_blind, is_blind and not strategies)
-        if is_demo and "scene_seconds" not in request.section("data"):
-            self.notes.append("These scenes are short, for a quick look. --data.scene_seconds 10 gives firmer results.")
         self.skipped: list[Skipped] = []
         self.episodes = self._plan(clips, clip_seconds)
         for scenario in self.module.config.traces.values() if "fvd" in metrics else ():
@@ -166,14 +163,33 @@ class Simulation:
                 say(f"{name}: {note}")
 
     def _simulate(self, run: RunFolder, callbacks: Sequence[Callback]) -> None:
-        trainer, config = self.trainer, self.module.config
-        self.module.problems = problems = ProblemLog(run)
         done = set(map(episode_of, run.records("episode")))
-        if done and trainer.is_global_zero:
+        if done and self.trainer.is_global_zero:
             say(f"Resuming {run.path}: {len(done)} of {len(self.episodes)} episodes are done.")
+        pending = [episode for episode in by_clip(self.episodes) if episode_of(episode.key) not in done]
+        count = min(len(pending), forkable_cores() if self._gains_by_forking() else 1)
+        if count <= 1:
+            self._test(run, pending, [Progress(), *callbacks])
+            return
+        for episode in pending:
+            episode.window.drive.close()  # a decoder does not survive a fork
+        with forked(lambda rank: self._test(RunFolder(run.path), share_of(pending, rank, count), []), count):
+            self._test(run, share_of(pending, 0, count), [Progress()])
+
+    def _gains_by_forking(self) -> bool:
+        """Whether all that is charged to the clock is as quick on one core, and the user has asked for nothing else."""
+        config, predictors = self.module.config, self.module.predictors.values()
+        if self.request.devices or self.trainer.world_size > 1 or self.request.wandb:
+            return False
+        is_light = all(isinstance(predictor, MotionPredictor | Persistence) for predictor in predictors)
+        return is_light and not (config.detector or config.inpainting) and prod(self.size) <= prod(FAST_SIZE)
+
+    def _test(self, run: RunFolder, episodes: Sequence[Episode], callbacks: Sequence[Callback]) -> None:
+        trainer, config, wanted = self.trainer, self.module.config, set(episodes)
+        self.module.problems = problems = ProblemLog(run)
 
         def is_wanted(episode: Episode) -> bool:
-            return episode_of(episode.key) not in done and not problems.has_failed(PIPELINE, "")
+            return episode in wanted and not (problems.has_failed(PIPELINE, "") or is_orphaned())
 
         filming = Filming(run.path, choose_samples(self.episodes), self.save_videos)
         trainer.callbacks += [EpisodeJournal(run, config, filming), *callbacks]  # type: ignore[attr-defined]
