@@ -17,6 +17,7 @@ from genpd.core.size import Size
 from genpd.datamodules.splits import first_unseen_frames
 from genpd.datamodules.windows import Clip, Window, share_of
 from genpd.scenes import View
+from genpd.scenes.scene import Uncover
 from genpd.simulation.scenario import CONDITIONING_FRAMES, SEGMENT_FRAMES, Scenario
 from genpd.simulation.traces import Trace
 from genpd.sources import Drive, Skipped
@@ -67,6 +68,7 @@ class EpisodeFrame:
         source: The same view at the source's resolution, which the trigger sees.
         view: The truth about a built-in scene.
         signals: Those since the last frame, on the clock of `time_s`.
+        uncover: Shows what the road users of `view` hide.
     """
 
     episodes: Sequence[Episode]
@@ -75,6 +77,7 @@ class EpisodeFrame:
     source: np.ndarray
     view: View | None
     signals: Signals
+    uncover: Uncover | None = None
 
     @property
     def window(self) -> Window:
@@ -87,13 +90,6 @@ class EpisodeFrame:
     @property
     def is_last(self) -> bool:
         return self.index == len(self.window.indices) - 1
-
-    def render_without(self, ids: Iterable[int]) -> np.ndarray:
-        """Draw a built-in scene again, without some road users."""
-        drive = self.window.drive
-        assert isinstance(drive, SceneDrive)
-        scene_s = float(drive.times_s[self.window.indices[self.index]])
-        return drive.scene.render(scene_s, (self.image.shape[1], self.image.shape[0]), without=list(ids))
 
 
 def cut_clips(
@@ -231,8 +227,8 @@ def frames_of(
         for index, number in enumerate(window.indices.tolist()):
             recent = signals.between(replayed_s[index], replayed_s[index + 1])
             if isinstance(drive, SceneDrive):
-                view = drive.scene.view(float(drive.times_s[number]), size)
-                yield EpisodeFrame(episodes, index, view.image, view.image, view, recent)
+                view, uncover = drive.scene.layered_view(float(drive.times_s[number]), size)
+                yield EpisodeFrame(episodes, index, view.image, view.image, view, recent, uncover)
             else:
                 frame = drive.frame(number)
                 source = frame if stretch else np.ascontiguousarray(crop_to_aspect(frame, size))

@@ -12,6 +12,7 @@ from genpd.agents.detection import MIN_AREA_SHARE, Detection, Detector, detectio
 from genpd.agents.settings import ROAD_USERS
 from genpd.core.size import Size
 from genpd.scenes import View
+from genpd.scenes.scene import Uncover
 
 SHOWN_ERROR_SHARE = 0.5
 SHOWN_OVERLAP = 0.3  # of two boxes' union
@@ -50,14 +51,14 @@ class MaskTruth:
 
     Args:
         view: The scene's truth.
-        render_without: Draws the same frame without some objects.
+        uncover: Shows what some of its objects hide.
     """
 
     patience_s = 0.0
 
-    def __init__(self, view: View, render_without: Callable[[list[int]], np.ndarray]) -> None:
+    def __init__(self, view: View, uncover: Uncover) -> None:
         self.view = view
-        self.render_without = render_without
+        self.uncover = uncover
         self._objects = {
             track: detection_from_mask(view.instances == track, label, 1.0, track)
             for track, label in view.classes.items()
@@ -79,7 +80,7 @@ class MaskTruth:
     def examiner(self, ids: Collection[int]) -> Callable[[np.ndarray], set[int]]:
         limits: dict[int, float] = {}
         for group in _apart([self._objects[track] for track in sorted(ids)]):
-            empty = self.render_without([one.id for one in group])
+            empty = self.uncover([one.id for one in group])
             limits |= {one.id: SHOWN_ERROR_SHARE * self._error(empty, one.id) for one in group}
         return lambda image: {track for track, limit in limits.items() if self._error(image, track) < limit}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from genpd.agents.detection import Detector, detections_from_masks
+from genpd.agents.detection import Detector
 from genpd.agents.detectors import load_detector
 from genpd.agents.inpainting import Inpainting
 from genpd.agents.settings import DEFAULT_TRIGGER
@@ -129,17 +129,14 @@ class Replay:
 
     def _detect(self, frame: EpisodeFrame) -> tuple[DetectorOutput | None, GroundTruth | None]:
         """True masks are charged the paper's detection time."""
-        detected, truth = None, MaskTruth(frame.view, frame.render_without) if frame.view else None
+        truth = MaskTruth(frame.view, frame.uncover) if frame.view and frame.uncover else None
         if detector := self._networks.detector:
             started_s = time.perf_counter()
             detections = detector.track(frame.source)
             detected = DetectorOutput(frame.source, detections, time.perf_counter() - started_s)
             sizes = (Frame(image, 0).size for image in (frame.source, frame.image))
             return detected, truth or DetectorTruth(detector, detections, *sizes)
-        if frame.view and self._config.triggers:
-            detections = detections_from_masks(frame.view.instances, frame.view.classes)
-            detected = DetectorOutput(frame.source, detections, PAPER_DETECT_MS / 1000)
-        return detected, truth
+        return DetectorOutput(frame.source, truth.large(), PAPER_DETECT_MS / 1000) if truth else None, truth
 
 
 class _Recording:

@@ -29,7 +29,7 @@ def homographies(frame: Array, camera: Camera) -> Array:
     return (relative.reshape(-1, 3) @ camera.projection.T).reshape(-1, 3, 3).transpose(0, 2, 1)
 
 
-def paint(canvas: Array, quads: Quads, sight: Sight, light: Light, shown: Array | None) -> None:
+def paint(canvas: Array, quads: Quads, sight: Sight, light: Light, shown: Array | None, only: Array | None) -> None:
     """Paint quads onto a canvas.
 
     Args:
@@ -38,11 +38,14 @@ def paint(canvas: Array, quads: Quads, sight: Sight, light: Light, shown: Array 
         sight: The camera, and what its walls hide.
         light: Gives the haze.
         shown: If given, an (H, W) map that receives the index of the quad seen at each pixel.
+        only: If given, boxes (M, 4) outside which the canvas may be left unfinished.
     """
     to_pixels = homographies(quads.frame, sight.camera)
     rows = np.lexsort((-quads.distance_m, quads.layer))
     rows = rows[(quads.fade[rows] > 0) & (np.linalg.det(to_pixels[rows]) > 1e-6)]
     boxes, depth_m, keep = _bounds(to_pixels[rows], sight.camera.size)
+    if only is not None:
+        keep &= ((boxes[:, None, :2] < only[:, 2:]) & (boxes[:, None, 2:] > only[:, :2])).all(axis=2).any(axis=1)
     rows, boxes, depth_m = rows[keep], boxes[keep], depth_m[keep]
     if not len(rows):
         return

@@ -3,7 +3,7 @@
 import cmath
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 
 from genpd.core.errors import InputError
 from genpd.scenes.camera import Mount, Pose
-from genpd.scenes.world import World
+from genpd.scenes.world import Layout, World
 
 MAX_SIDE_PX = 4096
 MAX_TIME_S = 1e7
 DRIVING_MOUNT = Mount(field_of_view_deg=90.0, height_m=1.8)
 _STEP_S = 0.05  # over which the route is differenced
+
+#: Takes road users' ids, and gives a picture that shows, inside their masks, what they hide. The rest is unfinished.
+Uncover = Callable[[Collection[int]], NDArray[np.uint8]]
 
 
 @dataclass(frozen=True)
@@ -57,16 +60,23 @@ class StreetScene:
 
     def render(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> NDArray[np.uint8]:
         """Return the picture: uint8 RGB, (H, W, 3)."""
-        _, shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=False)
-        return _to_bytes(shot.canvas)
+        return _to_bytes(self._world.shoot(self._lay_out(t_s, size), without).canvas)
 
     def view(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> View:
         """Return the picture with its instance masks, classes and depth."""
-        cast, shot = self._world.shoot(_checked_time(t_s), _checked_size(size), without, labelled=True)
-        instances = shot.instances()
-        names = self._world.classes(cast)
-        classes = {key: names[key] for key in np.unique(instances[instances > 0]).tolist()}
-        return View(_to_bytes(shot.canvas), instances, classes, shot.depth_m())
+        return self._view(self._lay_out(t_s, size), without)
+
+    def layered_view(self, t_s: float, size: tuple[int, int]) -> tuple[View, Uncover]:
+        """Return `view`, and a quick way to see behind its road users."""
+        layout = self._lay_out(t_s, size)
+        view = self._view(layout, ())
+
+        def uncover(ids: Collection[int]) -> NDArray[np.uint8]:
+            boxes = np.reshape([cv2.boundingRect((view.instances == key).view(np.uint8)) for key in ids], (-1, 4))
+            boxes[:, 2:] += boxes[:, :2]
+            return _to_bytes(self._world.shoot(layout, ids, only=boxes).canvas)
+
+        return view, uncover
 
     def flow(
         self, t_s: float, to_s: float, size: tuple[int, int], without: Collection[int] = ()
@@ -76,9 +86,18 @@ class StreetScene:
         The result is float32 (H, W, 2), as (x, y) in pixels. It is given whether or not the point
         is still visible; one that has passed behind the camera lands far outside the picture.
         """
-        to_s, size = _checked_time(to_s), _checked_size(size)
-        cast, shot = self._world.shoot(_checked_time(t_s), size, without, labelled=True)
-        return shot.flow(*self._world.follow(cast, to_s, size))
+        to_s, layout = _checked_time(to_s), self._lay_out(t_s, size)
+        shot = self._world.shoot(layout, without, labelled=True)
+        return shot.flow(*self._world.follow(layout.cast, to_s, shot.camera.size))
+
+    def _lay_out(self, t_s: float, size: tuple[int, int]) -> Layout:
+        return self._world.lay_out(_checked_time(t_s), _checked_size(size))
+
+    def _view(self, layout: Layout, without: Collection[int]) -> View:
+        shot, names = self._world.shoot(layout, without, labelled=True), self._world.classes(layout.cast)
+        instances = shot.instances()
+        classes = {key: names[key] for key in np.unique(instances[instances > 0]).tolist()}
+        return View(_to_bytes(shot.canvas), instances, classes, shot.depth_m())
 
     @cached_property
     def _world(self) -> World:
@@ -99,8 +118,8 @@ class DrivingScene:
         """Return the picture from a vehicle at `pose`: uint8 RGB, (H, W, 3)."""
         if not all(map(math.isfinite, pose)):
             raise InputError(f"A scene cannot be drawn from {pose}. Give finite numbers.")
-        _, shot = self._world.shoot(_checked_time(t_s), _checked_size(size), (), labelled=False, pose=pose)
-        return _to_bytes(shot.canvas)
+        layout = self._world.lay_out(_checked_time(t_s), _checked_size(size), pose)
+        return _to_bytes(self._world.shoot(layout).canvas)
 
     def line(self, t_s: float, ahead_m: NDArray[np.float64]) -> NDArray[np.complex128]:
         """Return points of the painted line as x + iy, at distances (N,) along it from where the route is at `t_s`."""

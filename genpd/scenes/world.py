@@ -1,7 +1,7 @@
 """Brings one seed's town, route, light and inhabitants together into frames."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from genpd.scenes.raster import paint
 from genpd.scenes.route import Route
 from genpd.scenes.route_line import paint_route_line
 from genpd.scenes.shot import BONNET, Shot, bare_surfaces
+from genpd.scenes.sight import Sight
 from genpd.scenes.skyline import skyline_quads
-from genpd.scenes.town import Town
+from genpd.scenes.town import Array, Town
 from genpd.scenes.traffic import Fleet, Traffic
 from genpd.scenes.vehicles import Vehicles
 
@@ -32,6 +33,16 @@ class Cast:
     props: Props
     fleet: Fleet
     crowd: Crowd
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A frame that is ready to paint. `backdrop` is its sky and ground, float32 (H, W, 4)."""
+
+    cast: Cast
+    sight: Sight
+    quads: Quads
+    backdrop: Array
 
 
 class World:
@@ -50,27 +61,30 @@ class World:
         self._vehicles = Vehicles(town, light, self.traffic)
         self._bonnet = Bonnet(town, light, may_show=mount is None)
 
-    def shoot(
-        self, t_s: float, size: tuple[int, int], without: Collection[int], *, labelled: bool, pose: Pose | None = None
-    ) -> tuple[Cast, Shot]:
-        """Paint a frame; if `labelled`, record which surface each pixel shows. A `pose` shows the route."""
+    def lay_out(self, t_s: float, size: tuple[int, int], pose: Pose | None = None) -> Layout:
+        """Find what the camera may see. A `pose` shows the route."""
         camera = self.rig.at(t_s, size, pose)
         walls, sight = self._buildings.look(camera)
         fleet, crowd = self.traffic.near(sight, t_s), self.pedestrians.near(sight, t_s)
         cast = Cast(walls, self._furniture.near(sight), fleet, crowd)
-        quads = self._quads(cast, camera, t_s)
-        if len(without):
-            quads.fade[np.isin(quads.owner, [key for key in without if key])] = 0
-
-        canvas = self._backdrop.paint(camera)
+        backdrop = self._backdrop.paint(camera)
         if pose:
-            paint_route_line(canvas, camera, self.town, self.route, t_s)
-        shown = bare_surfaces(camera) if labelled else np.empty((0, size[0]), np.intp)
-        paint(canvas, quads, sight, self.light, shown if labelled else None)
+            paint_route_line(backdrop, camera, self.town, self.route, t_s)
+        return Layout(cast, sight, self._quads(cast, camera, t_s), backdrop)
+
+    def shoot(
+        self, layout: Layout, without: Collection[int] = (), *, labelled: bool = False, only: Array | None = None
+    ) -> Shot:
+        """Paint a frame, or `only` some boxes (M, 4) of it. If `labelled`, record which surface each pixel shows."""
+        camera, quads, canvas = layout.sight.camera, layout.quads, layout.backdrop.copy()
+        if len(without):
+            quads = replace(quads, fade=quads.fade * ~np.isin(quads.owner, [key for key in without if key]))
+        shown = bare_surfaces(camera) if labelled else np.empty((0, camera.size[0]), np.intp)
+        paint(canvas, quads, layout.sight, self.light, shown if labelled else None, only)
         covered = self._bonnet.paint(canvas)
         if labelled:
-            shown[size[1] - len(covered) :][covered] = BONNET
-        return cast, Shot(camera, quads, canvas, shown)
+            shown[len(shown) - len(covered) :][covered] = BONNET
+        return Shot(camera, quads, canvas, shown)
 
     def follow(self, cast: Cast, t_s: float, size: tuple[int, int]) -> tuple[Quads, Camera]:
         """Return a cast's quads, in the same order, and the camera, at another time."""

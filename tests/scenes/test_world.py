@@ -40,9 +40,19 @@ def test_at_a_stop_the_empty_street_does_not_change(seed):
     start_s = TIMES_S[waiting][0]
     ids = set()
     for t in (start_s, start_s + 0.5):
-        ids |= set(world.classes(world.shoot(t, SIZE, (), labelled=False)[0]))
+        ids |= set(world.classes(world.lay_out(t, SIZE).cast))
     assert np.array_equal(scene.render(start_s, SIZE, ids), scene.render(start_s + 0.5, SIZE, ids))
     assert np.abs(scene.flow(start_s, start_s + 0.5, SIZE, ids)).max() < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_uncovering_road_users_gives_the_pixels_of_a_render_without_them(seed):
+    scene = StreetScene(seed)
+    view, uncover = scene.layered_view(3, SIZE)
+    assert view.classes
+    for ids in (list(view.classes)[::2], list(view.classes)[:1]):
+        inside = np.isin(view.instances, ids)
+        assert np.array_equal(uncover(ids)[inside], scene.render(3, SIZE, ids)[inside])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -61,7 +71,7 @@ def footprints(world, t_s):
     camera = world.rig.at(t_s, SIZE)
     all_round = Sight(camera, np.empty((0, 3, 3)))
     all_round.may_see = lambda ground, *_: np.flatnonzero(np.hypot(*(ground - camera.eye[::2]).T) < 40)
-    cast = world.shoot(t_s, (8, 8), (), labelled=False)[0]
+    cast = world.lay_out(t_s, (8, 8)).cast
     everyone = type(cast)(
         cast.walls, cast.props, world.traffic.near(all_round, t_s), world.pedestrians.near(all_round, t_s)
     )
