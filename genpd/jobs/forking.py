@@ -3,6 +3,7 @@
 import multiprocessing
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -16,8 +17,9 @@ MAX_PROCESSES = 4
 
 
 def forkable_cores() -> int:
-    """Count the cores that copies may take. Only Linux forks safely, and only without CUDA."""
-    if sys.platform != "linux" or torch.cuda.is_available():
+    """Count the cores that copies may take. A fork is safe only on Linux, without CUDA or other threads."""
+    is_alone = threading.active_count() == 1 and not multiprocessing.parent_process()
+    if sys.platform != "linux" or torch.cuda.is_available() or not is_alone:
         return 1
     return min(cv2.getNumThreads(), psutil.cpu_count(logical=False) or 1, MAX_PROCESSES)  # OpenCV knows the quota
 

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import tracemalloc
 from pathlib import Path
@@ -223,6 +224,26 @@ def test_an_interrupted_run_resumes_on_two_processes_with_the_same_rows(genpd, d
     assert frames_of("out") == frames_of("unbroken")
     assert "9 of 9 episodes are done" in genpd(*argv, "--out", "out").err
     assert genpd(*argv, "--link.delay_ms", 21, "--out", "out").status == 2
+
+
+def test_forked_processes_give_the_rows_of_one(genpd, drives, monkeypatch):
+    argv = [*FLOW, *drives, "--strategy", "predict", "adaptive", "--clip-seconds", 2, "--offsets", 1]
+    assert genpd(*argv, "--out", "one").status == 0
+    monkeypatch.setattr("genpd.jobs.simulate.forkable_cores", lambda: 2)
+    assert genpd(*argv, "--out", "out").status == 0
+    assert len(list(Path("out/journal").iterdir())) == 2
+    assert frames_of("out") == frames_of("one")
+    assert summary("out")["predict"]["mad"] == summary("one")["predict"]["mad"]
+
+
+def test_a_run_whose_forked_process_dies_says_so_and_resumes(genpd, drives, monkeypatch):
+    argv = [*FLOW, *drives, "--strategy", "hold", "--offsets", 1, "--out", "out"]
+    monkeypatch.setattr("genpd.jobs.simulate.forkable_cores", lambda: 2)
+    monkeypatch.setattr("genpd.jobs.forking._run", lambda *_: os._exit(9))
+    result = genpd(*argv)
+    assert (result.status, "stopped early" in result.err) == (1, True)
+    assert genpd(*argv).status == 0
+    assert {row["drive"] for row in rows("frames")} == {"east", "west"}
 
 
 def test_report_merges_runs_on_the_episodes_that_they_share(genpd, drives):
