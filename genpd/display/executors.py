@@ -1,5 +1,8 @@
 """Where a display's predictions run: on a thread in real time, or at once in virtual time."""
 
+import heapq
+import itertools
+import math
 import threading
 import time
 import weakref
@@ -93,39 +96,72 @@ def _work(queue: SimpleQueue[Callable[[], None] | None]) -> None:
         del run  # while it waits, the thread must keep no display alive
 
 
+class EventClock:
+    """Virtual time, which stands still until `run_until` is called. Its first reading is `start_s`."""
+
+    def __init__(self, start_s: float = 0.0) -> None:
+        self._now_s = start_s
+        self._due: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def now_s(self) -> float:
+        return self._now_s
+
+    def call_at(self, t_s: float, action: Callable[[], None]) -> None:
+        if t_s < math.inf:
+            heapq.heappush(self._due, (max(t_s, self._now_s), next(self._order), action))
+
+    def run_until(self, t_s: float) -> None:
+        """Do all that is due by `t_s`, and stop there."""
+        while self._due and self._due[0][0] <= t_s:
+            self._now_s, _, action = heapq.heappop(self._due)
+            action()
+        self._now_s = max(self._now_s, t_s)
+
+    def clear(self) -> None:
+        """Drop all that is yet to happen."""
+        self._due.clear()
+
+
 class VirtualExecutor:
     """Runs each job at once, and publishes it when a virtual clock has advanced by its cost and that of earlier jobs.
 
     Args:
         cost_s: Gives the seconds to charge, from the outcome and the seconds measured.
-        start_s: The clock's first reading.
+        start_s: The first reading of its own clock.
+        clock: One that it shares with others instead.
     """
 
-    def __init__(self, cost_s: Callable[[Outcome, float], float], start_s: float = 0.0) -> None:
+    def __init__(
+        self, cost_s: Callable[[Outcome, float], float], start_s: float = 0.0, clock: EventClock | None = None
+    ) -> None:
         self.cost_s = cost_s
-        self._now_s = start_s
+        self._clock = clock or EventClock(start_s)
         self._running = deque[tuple[float, Outcome]]()
 
     def now_s(self) -> float:
-        return self._now_s
+        return self._clock.now_s()
 
     def start(self, job: Job) -> None:
         started_s = time.perf_counter()
         outcome = job()
-        free_s = self._running[-1][0] if self._running else self._now_s
-        self._running.append((free_s + self.cost_s(outcome, time.perf_counter() - started_s), outcome))
+        free_s = self._running[-1][0] if self._running else self.now_s()
+        done_s = free_s + self.cost_s(outcome, time.perf_counter() - started_s)
+        self._running.append((done_s, outcome))
+        self._clock.call_at(done_s, self._publish)
 
     def advance(self, to_s: float) -> None:
         """Move the clock forward, publishing what finishes on the way. Call it before each push and render."""
-        while self._running and self._running[0][0] <= to_s:
-            self._now_s, outcome = self._running.popleft()
-            outcome.publish()
-        self._now_s = max(self._now_s, to_s)
+        self._clock.run_until(to_s)
 
     def wait(self, timeout_s: float | None) -> bool:
-        while self._running:
+        while self._running and self._running[0][0] < math.inf:
             self.advance(self._running[0][0])
-        return True
+        return not self._running
 
     def close(self) -> None:
         self._running.clear()
+
+    def _publish(self) -> None:
+        if self._running and self._running[0][0] <= self.now_s():
+            self._running.popleft()[1].publish()

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from genpd.display.executors import Executor, Job, Outcome
+from genpd.display.executors import EventClock, Executor, Outcome, VirtualExecutor
 from genpd.teleop.ends import Task, on_threads
 
 #: The seconds to charge for a task's job, from its outcome and the seconds measured.
@@ -26,42 +26,19 @@ class Clock(Protocol):
         """Return somewhere for an end to run a task, on this clock."""
 
 
-class VirtualClock:
-    """Stands still until `run_until` is called.
-
-    Args:
-        start_s: Its first reading.
+class VirtualClock(EventClock):
+    """Virtual time, in which the ends' jobs take what they are charged.
 
     Attributes:
         cost_s: What jobs are charged; at first nothing.
     """
 
     def __init__(self, start_s: float = 0.0) -> None:
+        super().__init__(start_s)
         self.cost_s: Cost = lambda task, outcome, measured_s: 0.0
-        self._now_s = start_s
-        self._due: list[tuple[float, int, Callable[[], None]]] = []
-        self._order = itertools.count()
-
-    def now_s(self) -> float:
-        return self._now_s
-
-    def call_at(self, t_s: float, action: Callable[[], None]) -> None:
-        if t_s < math.inf:
-            heapq.heappush(self._due, (max(t_s, self._now_s), next(self._order), action))
 
     def executor(self, task: Task) -> Executor:
-        return _ChargedExecutor(self, task)
-
-    def run_until(self, t_s: float) -> None:
-        """Do all that is due by `t_s`, and stop there."""
-        while self._due and self._due[0][0] <= t_s:
-            self._now_s, _, action = heapq.heappop(self._due)
-            action()
-        self._now_s = max(self._now_s, t_s)
-
-    def clear(self) -> None:
-        """Drop all that is yet to happen."""
-        self._due.clear()
+        return VirtualExecutor(lambda outcome, measured_s: self.cost_s(task, outcome, measured_s), clock=self)
 
 
 class RealClock:
@@ -100,25 +77,3 @@ class RealClock:
                     return
                 _, _, action = heapq.heappop(self._due)
             action()
-
-
-class _ChargedExecutor:
-    """Runs a job at once, and publishes it when the clock has advanced by its cost."""
-
-    def __init__(self, clock: VirtualClock, task: Task) -> None:
-        self._clock, self._task = clock, task
-        self.now_s = clock.now_s
-        self._done_s = -math.inf
-
-    def start(self, job: Job) -> None:
-        started_s = time.perf_counter()
-        outcome = job()
-        self._done_s = self.now_s() + self._clock.cost_s(self._task, outcome, time.perf_counter() - started_s)
-        self._clock.call_at(self._done_s, outcome.publish)
-
-    def wait(self, timeout_s: float | None) -> bool:
-        self._clock.run_until(self.now_s())
-        return self._done_s <= self.now_s()
-
-    def close(self) -> None:
-        pass
