@@ -47,7 +47,7 @@ class Game:
         settings: How it starts.
     """
 
-    html = "drive.html"
+    command = "drive"
 
     def __init__(self, predictor: Predictor, settings: GameSettings) -> None:
         self._displays = displays_of(predictor)

@@ -23,7 +23,7 @@ class OperatorPage:
             time, and also while no browser is open. It must be quick, and must not draw on the picture.
     """
 
-    html = "operator.html"
+    command = "receive"
 
     def __init__(
         self,

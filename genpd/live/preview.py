@@ -40,7 +40,7 @@ class Preview:
         max_age_ms: As for `PredictiveDisplay`.
     """
 
-    html = "preview.html"
+    command = "live"
 
     def __init__(self, feed: Feed, predictor: Predictor, delay_ms: int, trace: Trace | None, max_age_ms: float) -> None:
         self.feed = feed

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import PurePosixPath
+from string import Template
 from typing import Any, Protocol
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -29,10 +30,10 @@ class Page(Protocol):
     """What a server shows.
 
     Attributes:
-        html: The name of its file in genpd/live/page, whose scripts and styles are all served.
+        command: Names it, and its script and controls in genpd/live/page. Every script and style there is served.
     """
 
-    html: str
+    command: str
 
     def view(self, now: float) -> View:
         """Return what to show at `now`, on `time.monotonic`. It is called on a worker thread, one call at a time.
@@ -90,15 +91,15 @@ class Server:
 
     async def _html(self, request: web.Request) -> web.Response:
         self.listener.check_token(request)
-        return self._file(request, self.page.html, "text/html")
+        frame, controls = Template(_read("page.html")), _read(f"{self.page.command}.html")
+        return self._respond(request, frame.substitute(command=self.page.command, controls=controls), "text/html")
 
     async def _asset(self, request: web.Request) -> web.Response:
-        return self._file(request, request.path[1:], ASSET_TYPES[PurePosixPath(request.path).suffix])
+        return self._respond(request, _read(request.path[1:]), ASSET_TYPES[PurePosixPath(request.path).suffix])
 
-    def _file(self, request: web.Request, name: str, content_type: str) -> web.Response:
+    def _respond(self, request: web.Request, text: str, content_type: str) -> web.Response:
         self.listener.check_origin(request)
-        body = (PAGE_FOLDER / name).read_bytes()
-        return web.Response(body=body, content_type=content_type, charset="utf-8", headers=PAGE_HEADERS)
+        return web.Response(text=text, content_type=content_type, charset="utf-8", headers=PAGE_HEADERS)
 
     async def _talk(self, request: web.Request) -> web.WebSocketResponse:
         self.listener.check_origin(request)
@@ -144,3 +145,7 @@ def serve(page: Page, listener: Listener, fps: float = SCREEN_FPS) -> None:
 
     with suppress(KeyboardInterrupt, asyncio.CancelledError):
         asyncio.run(serve_until_terminated())
+
+
+def _read(name: str) -> str:
+    return (PAGE_FOLDER / name).read_text(encoding="utf-8")

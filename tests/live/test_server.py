@@ -18,7 +18,7 @@ from genpd.live.view import Panel, View
 class Stepped:
     """A page whose view changes when it is told to. Its number is both the picture's grey and its age."""
 
-    html = "preview.html"
+    command = "live"
 
     def __init__(self):
         self.controls = []
@@ -134,7 +134,7 @@ def test_nothing_is_shown_without_the_token(query):
         async with serving("secret") as site:
             is_right = query == "?token=secret"
             assert (await site.client.get(f"/{query}")).status == (200 if is_right else 403)
-            assert (await site.client.get("/preview.html")).status == 404
+            assert (await site.client.get("/live.html")).status == 404
             with nullcontext() if is_right else pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
                 await site.client.ws_connect(f"/views{query}")
 
