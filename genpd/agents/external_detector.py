@@ -16,7 +16,7 @@ class ExternalDetector(Detector):
     """Wraps any object with `detect(image)`. Its own `track` and `reset` are used if it has them.
 
     Each detection is a `Detection`, or a dictionary with `label` (COCO's name) and `box` (left, top, right and bottom
-    in pixels), and perhaps `score` and a bool `mask` of the box or of the whole picture.
+    in pixels), and perhaps `score` and a bool `mask` of the box or of the whole picture. From `track`, it has an `id`.
 
     Args:
         name: Its import path.
@@ -30,11 +30,11 @@ class ExternalDetector(Detector):
         self._tracker = PromptTracker()
 
     def detect(self, image: np.ndarray) -> list[Detection]:
-        return self._checked(self.detector.detect(checked_image(image)), image)
+        return self._checked(self.detector.detect(checked_image(image)), image, is_tracked=False)
 
     def track(self, image: np.ndarray) -> list[Detection]:
         if hasattr(self.detector, "track"):
-            return self._checked(self.detector.track(checked_image(image)), image)
+            return self._checked(self.detector.track(checked_image(image)), image, is_tracked=True)
         return self._tracker.update(self.detect(image))
 
     def reset(self) -> None:
@@ -42,21 +42,27 @@ class ExternalDetector(Detector):
         if hasattr(self.detector, "reset"):
             self.detector.reset()
 
-    def _checked(self, found: Any, image: np.ndarray) -> list[Detection]:
+    def _checked(self, found: Any, image: np.ndarray, is_tracked: bool) -> list[Detection]:
         try:
-            detections = [_inside(one, *image.shape[:2]) for one in found]
+            detections = [_inside(_as_detection(one, is_tracked), *image.shape[:2]) for one in found]
         except (TypeError, ValueError, KeyError, AttributeError, OverflowError) as error:
             raise InputError(
                 f"{self.name} returned something else than a list of detections ({error!r}). "
-                "Return dictionaries such as {'label': 'car', 'box': (left, top, right, bottom), 'score': 0.9}."
+                "Return dictionaries such as {'label': 'car', 'box': (left, top, right, bottom), 'score': 0.9}, "
+                "with an 'id' if they are tracked."
             ) from error
         return [detection for detection in detections if detection.area]
 
 
-def _inside(found: Detection | Mapping[str, Any], height: int, width: int) -> Detection:
+def _as_detection(found: Any, is_tracked: bool) -> Detection:
+    if not isinstance(found, Mapping):
+        return found
+    track = int(found["id"]) if is_tracked else UNTRACKED
+    return Detection(track, found["label"], found.get("score", 1.0), found["box"], found.get("mask"))  # type: ignore[arg-type]
+
+
+def _inside(found: Detection, height: int, width: int) -> Detection:
     """Return a detection with a box of whole pixels inside the picture, and a mask of that box."""
-    if isinstance(found, Mapping):
-        found = Detection(UNTRACKED, found["label"], found.get("score", 1.0), found["box"], found.get("mask"))  # type: ignore[arg-type]
     x0, y0, x1, y1 = (round(float(side)) for side in found.box)
     left, top = min(max(x0, 0), width), min(max(y0, 0), height)
     right, bottom = min(max(x1, left), width), min(max(y1, top), height)

@@ -21,6 +21,15 @@ class Bright:
         return [{"label": "person", "box": [*(low - self.margin), *(high + self.margin)]}]
 
 
+class Tracking(Bright):
+    def track(self, image):
+        return [one | {"id": round(one["box"][0]) + 100} for one in self.detect(image)]
+
+
+class TrackingWithoutIds(Bright):
+    track = Bright.detect
+
+
 class Wrong:
     def detect(self, image):
         return [(0, 0, 4, 4)]
@@ -51,3 +60,13 @@ def test_its_options_are_checked_and_recorded():
 def test_what_is_no_detector_is_refused(name, cause):
     with pytest.raises(InputError, match=cause):
         load_detector(name).detect(picture(0))
+
+
+def test_a_users_own_tracks_keep_their_ids_so_that_a_second_object_is_new():
+    detector = load_detector(f"{__name__}.Tracking")
+    assert [one.id for left in (10, 40) for one in detector.track(picture(left))] == [108, 138]
+
+
+def test_tracks_without_ids_are_refused():
+    with pytest.raises(InputError, match="an 'id' if they are tracked"):
+        load_detector(f"{__name__}.TrackingWithoutIds").track(picture(10))
