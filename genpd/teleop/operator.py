@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 REPORT_S = 0.02  # inside a frame, progress is reported no more often
 RATE_WINDOW_S, RATE_BUCKET_S = 1.0, 0.05
 TRUSTED_ERROR_S, TRUSTED_EXCHANGES = 0.05, 5  # a first exchange that was held up would make frames seem fresher
+CLOCK_STEP_S = 0.01  # a frame that arrives this long before it can have been sent shows that a clock has stepped
 MAX_AHEAD_S = 2.0  # past the clocks' error, nothing honest is dated further ahead
 
 
@@ -239,9 +240,7 @@ class Operator:
         if isinstance(message, Heartbeat):
             self._heartbeat, self._report_due_s = (message.sent_s, now_s), now_s
             if self._clock and not math.isnan(message.echo_s):
-                self._clock.add(message.echo_s, message.sent_s - message.held_s, message.sent_s, now_s)
-                self._exchanges += message.echo_s > self._echo_s
-                self._echo_s = max(self._echo_s, message.echo_s)
+                self._exchange(self._clock, message, now_s)
         elif isinstance(message, Announcement):
             announced = decode_message(message.message)
             time_s, display = self._local_s(announced.time_s, now_s), self.displays.get(message.camera)
@@ -249,6 +248,14 @@ class Operator:
                 display.add_objects([replace(announced, time_s=min(time_s, now_s))])
         else:
             self._take_signals(message, now_s)
+
+    def _exchange(self, clock: ClockSync, heartbeat: Heartbeat, now_s: float) -> None:
+        """Count the exchanges behind the offset. After either clock has stepped, the earlier ones are void."""
+        steps = clock.steps
+        is_used = clock.add(heartbeat.echo_s, heartbeat.sent_s - heartbeat.held_s, heartbeat.sent_s, now_s)
+        is_new = is_used and heartbeat.echo_s > self._echo_s
+        self._exchanges = (self._exchanges if clock.steps == steps else 0) + is_new
+        self._echo_s = max(self._echo_s, heartbeat.echo_s)
 
     def _take_signals(self, signals: Signals, now_s: float) -> None:
         latest_s = max(series.times_s[-1] for series in signals.values())
@@ -271,11 +278,11 @@ class Operator:
             raise
 
     def _dated(self, header: FrameHeader, now_s: float) -> FrameHeader:
-        """Put a capture time on this end's clock. With no offset yet, it is the latest that it can be."""
-        captured_s = self._local_s(header.captured_s, now_s)
-        if captured_s is None:
-            return header._replace(captured_s=now_s - header.waited_s, is_delay_known=False)
-        return header._replace(captured_s=min(captured_s, now_s - header.waited_s) if self._clock else captured_s)
+        """Put a capture time on this end's clock. With no offset, or one that cannot be right, give the latest."""
+        captured_s, latest_s = self._local_s(header.captured_s, now_s), now_s - header.waited_s
+        if captured_s is None or captured_s > latest_s + self._clock_error_s(now_s) + CLOCK_STEP_S:
+            return header._replace(captured_s=latest_s, is_delay_known=False)
+        return header._replace(captured_s=min(captured_s, latest_s) if self._clock else captured_s)
 
     def _take_frame(self, stream: IncomingStream, header: FrameHeader, payload: bytes) -> None:
         if header.camera not in self._cameras:

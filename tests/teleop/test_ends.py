@@ -127,6 +127,15 @@ def test_an_outage_during_the_first_exchange_makes_no_frame_seem_fresher():
     assert (shown.image is not None, shown.is_delay_known) == (True, False)
 
 
+def test_after_the_operator_was_suspended_late_frames_do_not_seem_fresh():
+    pair = Pair(codec=Unchanged(), control=FixedRate(), clock_offset_s=3600)
+    pair.run(2)
+    pair.network.vehicle._offset_s += 1.5  # a monotonic clock stands still while its machine sleeps
+    pair.network._uplink.delay_s = 0.4
+    claimed_s = [shown.age_s for shown in pair.run(1.2)[9:] if shown.is_delay_known]
+    assert min(claimed_s, default=0.4) >= 0.4
+
+
 def test_a_long_base_delay_becomes_known():
     shown = Pair(delay_s=0.2, clock_offset_s=3600).run(3)[-1]
     assert (shown.is_delay_known, shown.age_s) == (True, pytest.approx(0.25, abs=0.051))
