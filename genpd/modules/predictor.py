@@ -132,7 +132,8 @@ class PredictorModule(PredictorWeights):
             self.predictor.trained_on |= data.division.record
         else:
             datasets = map(dataset_of, (self.trainer.train_dataloader, self.trainer.val_dataloaders))
-            self.predictor.trained_on |= record_of(*(dataset.windows if dataset else () for dataset in datasets))
+            training, validation = (dataset.windows if dataset else () for dataset in datasets)
+            self.predictor.trained_on |= record_of(training, validation)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         # Seeding by position makes a resumed run equal to an unbroken one.
