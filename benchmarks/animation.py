@@ -24,7 +24,7 @@ def film(study, display):
     """Return a display's labelled pictures on the fastest street."""
     tiles, condition = [], Condition(display, DELAY_MS)
     gains, _ = study.tune(condition)
-    trip = study.drive(condition, study.streets[0], gains, watcher=lambda *seen: tiles.append(tile(display, *seen)))
+    trip = study.drive(condition, study.streets[0], gains, on_sample=lambda *seen: tiles.append(tile(display, *seen)))
     print(f"{display}: lane error {trip.cost**0.5:.2f} m")
     return tiles + tiles[-1:] * (SECONDS * FPS - len(tiles))
 

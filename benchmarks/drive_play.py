@@ -49,17 +49,17 @@ class ProbedGame(Game):
 
     @property
     def speed_mps(self):
-        return self._onboard.car.speed_mps
+        return self._rig.car.speed_mps
 
     def let_go(self):
-        self._seat.is_manual = False
+        self._control.is_manual = False
 
     def view(self, now):
         self._now = now
         return super().view(now)
 
     def _noting(self, t_s, **values):
-        if "steering" in values and self._seat.is_manual:
+        if "steering" in values and self._control.is_manual:
             self._since.append((t_s, values["steering"]))
         elif "steering" in values:
             self._since, self._before = [], values["steering"]

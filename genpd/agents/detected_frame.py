@@ -65,7 +65,7 @@ class DetectedFrame:
         mask = union.mask * np.uint8(255)
         return AnnouncedObject(tracks[0], "", self.time_s, union.fractions(self.size), mask, lifetime_s=lifetime_s)
 
-    def portrait(self, track: int, earlier: Self | None, lifetime_s: float) -> AnnouncedObject:
+    def cutout(self, track: int, earlier: Self | None, lifetime_s: float) -> AnnouncedObject:
         """Return an object's picture, mask and velocity.
 
         A side that the picture's edge cuts off is continued by as much as will have entered by the next frame, which is
@@ -83,7 +83,7 @@ class DetectedFrame:
         fractions = as_box((box + OUTWARD * entry) / self._sides)
         return AnnouncedObject(track, one.label, self.time_s, fractions, mask, crop, as_box(velocity), lifetime_s)
 
-    def misfit(self, announced: AnnouncedObject) -> float:
+    def relative_error(self, announced: AnnouncedObject) -> float:
         """Say how badly an earlier announcement depicts its object now. Above 1, it is worth another message."""
         one = self.objects[announced.id]
         truth, mask = self.image[one.region], one.mask.view(np.uint8)

@@ -21,7 +21,7 @@ RESERVE_RAMP_S = 0.6  # the age of an object from which it leaves all of that
 LOST_S = 0.12  # a detector may miss an object for this long before it is withdrawn
 RENEW_SHARE = 0.7  # of a message's lifetime, so that the next arrives before it ends
 SLOW_LINK_LIFETIMES = 2  # in a known outage the next message may queue, and the object must not blink
-FALSE_MISFIT = 2.0  # past this, no picture is better than the old one
+MAX_RELATIVE_ERROR = 2.0  # past this, no picture is better than the old one
 
 
 @dataclass
@@ -123,10 +123,10 @@ class Trigger:
             return float(_is_drawn(sent, now) and now.time_s - followed.seen_s > LOST_S)
         if sent is None:
             return math.inf
-        misfit = now.misfit(sent) if _is_drawn(sent, now) else FALSE_MISFIT
+        relative_error = now.relative_error(sent) if _is_drawn(sent, now) else MAX_RELATIVE_ERROR
         if not self._is_refreshed(followed, now):
-            return float(misfit > FALSE_MISFIT)
-        need = max(misfit, (now.time_s - sent.time_s) / (RENEW_SHARE * self.settings.lifetime_s))
+            return float(relative_error > MAX_RELATIVE_ERROR)
+        need = max(relative_error, (now.time_s - sent.time_s) / (RENEW_SHARE * self.settings.lifetime_s))
         return need / max(min(now.time_s - followed.since_s, self.settings.follow_s), LOST_S) if need > 1 else 0.0
 
     def _announcement(self, track: int, now: DetectedFrame, earlier: DetectedFrame | None) -> AnnouncedObject:
@@ -134,7 +134,7 @@ class Trigger:
         if followed.sent is None or (track in now.objects and self._is_refreshed(followed, now)):
             is_link_slow = self.settings.follow_s < now.time_s - self._delivered_s < math.inf
             lifetime_s = min(self.settings.lifetime_s * (SLOW_LINK_LIFETIMES if is_link_slow else 1), MAX_LIFETIME_S)
-            return now.portrait(track, earlier, lifetime_s)
+            return now.cutout(track, earlier, lifetime_s)
         nothing = np.zeros((1, 1, 3), np.uint8)
         return replace(followed.sent, time_s=now.time_s, mask=nothing[..., 0], crop=nothing, lifetime_s=0.0)
 

@@ -20,13 +20,14 @@ from genpd.core.size import Size
 from genpd.display.shown import Shown
 from genpd.link.codecs import Unchanged
 from genpd.link.rate import FixedRate
-from genpd.live.comparison import Errors, Pair, padded
+from genpd.live.comparison import Comparison, Errors, padded
 from genpd.predictors import Predictor
 from genpd.reporting.labels import LABEL_FULL_SIZE, STATE_COLOURS, TRUTH_COLOUR, Colour, labelled, mark_unseen
 from genpd.simulation.clocks import VirtualClock
 from genpd.simulation.compute import FREE, Compute
 from genpd.simulation.episode import Observation, System, run_episode
 from genpd.simulation.network import Network
+from genpd.simulation.scenario import CONNECT_S
 from genpd.sources.drive import Drive, usual_step
 from genpd.sources.writer import write_video
 
@@ -37,7 +38,6 @@ PANELS = 3
 PREFETCHED_FRAMES = 3
 LABEL_WIDTH = 560  # the longest label, at the font's own size
 LEGIBLE_SCALE = 0.5
-CONNECTING_S = 0.5  # beside a round trip, so that the link is up before the first frame
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,18 @@ class Replay:
     max_age_ms: float
     with_signals: bool = True
 
-    def views(self, predictor: Predictor, compute: Compute = FREE) -> Generator[tuple[Pair, np.ndarray], None, None]:
+    def views(
+        self, predictor: Predictor, compute: Compute = FREE
+    ) -> Generator[tuple[Comparison, np.ndarray], None, None]:
         """Yield what is shown at each frame's time, and that frame. By default predicting takes no time."""
-        clock = VirtualClock(-2 * self.delay_s - CONNECTING_S)
+        clock = VirtualClock(-2 * self.delay_s - CONNECT_S)
         system = System(predictor, Unchanged(), FixedRate(), max_age_ms=self.max_age_ms, compute=compute)
         with closing(self.drive), closing(_prefetched(self._observations(predictor))) as observations:
             world = _Recording(observations, self.drive.fps, predictor.size_multiple)
             screens = run_episode(world, Network(clock, None, self.delay_s), clock, system, self._time_s)
             try:
                 for screen in screens:
-                    yield Pair.of(screen.shown, self.size), world.truth
+                    yield Comparison.of(screen.shown, self.size), world.truth
             except InputError:
                 raise
             except (Exception, SystemExit) as error:
@@ -173,7 +175,7 @@ class PredictionVideo:
                 yield picture
                 bar.update()
 
-    def _score(self, pair: Pair, truth: np.ndarray) -> None:
+    def _score(self, pair: Comparison, truth: np.ndarray) -> None:
         if errors := pair.errors(truth):
             self._error_sums += errors
             self._states[pair.predicted.state] += 1

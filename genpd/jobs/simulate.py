@@ -26,8 +26,9 @@ from genpd.modules.pipeline_config import PipelineConfig
 from genpd.modules.simulation import PIPELINE, AgentPipelineModule
 from genpd.predictors.motion.forecast import MotionPredictor
 from genpd.predictors.persistence import Persistence
+from genpd.reporting.episodes import episode_of
 from genpd.reporting.filming import Filming, choose_samples
-from genpd.reporting.simulation import SimulationResults, episode_of
+from genpd.reporting.simulation import SimulationResults
 from genpd.reporting.simulation_page import print_summary, write_report
 from genpd.runs.identity import identify
 from genpd.runs.problems import ProblemLog

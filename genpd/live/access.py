@@ -21,7 +21,7 @@ MAX_PORT = 65535
 TOKEN_BYTES = 24
 
 
-class Listener:
+class PageSocket:
     """A page's bound address. Off loopback it has a secret token, without which nothing is shown.
 
     Attributes:
@@ -73,13 +73,13 @@ class Listener:
             raise web.HTTPForbidden(text="Open the whole address that genpd printed, with its token.")
 
 
-def listen(host: str, port: int) -> Listener:
+def listen(host: str, port: int) -> PageSocket:
     """Bind a page's address; port 0 takes any free one."""
     if not host or port > MAX_PORT:
         raise InputError(f"Cannot listen on {host!r}, port {port}. Give an address, and a port up to {MAX_PORT}.")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return Listener(host, socket.create_server((host, port), family=family))
+        return PageSocket(host, socket.create_server((host, port), family=family))
     except (OSError, TypeError) as error:  # TypeError is for a name that cannot be encoded
         if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
             raise InputError(f"Port {port} is in use. Choose another, or 0 for any free one.") from error

@@ -20,7 +20,7 @@ class Errors(NamedTuple):
     predicted: float
 
 
-class Pair(NamedTuple):
+class Comparison(NamedTuple):
     """What an operator sees at one time, without prediction and with it."""
 
     delayed: Shown

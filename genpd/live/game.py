@@ -11,11 +11,11 @@ from genpd.core.signals import Signals
 from genpd.core.size import Size
 from genpd.display.executors import JOIN_TIMEOUT_S
 from genpd.live.modelled_link import ModelledLink
-from genpd.live.view import CutDetector, Panel, View
+from genpd.live.view import CutDetector, PageView, Panel
 from genpd.predictors import Forecast, History, Predictor
 from genpd.simulation.driving.car import STEERING_LAG_S
-from genpd.simulation.driving.onboard import Onboard, calibrated
-from genpd.simulation.driving.seat import Seat
+from genpd.simulation.driving.manual_control import ManualControl
+from genpd.simulation.driving.sensor_rig import SensorRig, calibrated
 from genpd.simulation.driving.street import choose_streets
 from genpd.simulation.driving.study import HOLD, MAX_DELAY_MS, PREDICT, SIGNALS, displays_of
 from genpd.simulation.traces import Trace
@@ -55,12 +55,12 @@ class Game:
             raise InputError(f"{type(predictor).__name__} does not use signals. Start from another display.")
         predictor.check(settings.size, predictor.min_context_frames, 1)
         self._settings, self._command_s = settings, settings.command_ms / 1000
-        self._onboard = Onboard(choose_streets("test", 1, OPEN_ROAD_S, settings.seed)[0], 0.0)
-        self._seat, self._cut = Seat(self._onboard.car, self._command_s), CutDetector()
+        self._rig = SensorRig(choose_streets("test", 1, OPEN_ROAD_S, settings.seed)[0], 0.0)
+        self._control, self._cut = ManualControl(self._rig.car, self._command_s), CutDetector()
         self._predictor = _Switchable(predictor, settings.display)
         self._calibration = calibrated(predictor, self._command_s) if predictor.uses_signals else None
         self._lock, self._stop = threading.Lock(), threading.Event()
-        self._camera = threading.Thread(target=self._film, name="genpd-source", daemon=True)
+        self._camera = threading.Thread(target=self._capture, name="genpd-source", daemon=True)
         self._error: Exception | None = None
 
     def __enter__(self) -> Self:
@@ -76,7 +76,7 @@ class Game:
         self._camera.join(JOIN_TIMEOUT_S)
         self.link.close()
 
-    def view(self, now: float) -> View:
+    def view(self, now: float) -> PageView:
         if self._error:
             raise self._error
         display, operator = self._predictor.display, self.link.operator
@@ -90,7 +90,7 @@ class Game:
         shown = replace(shown.held(), fault=None) if display == HOLD else shown
         is_cut = self._cut.is_cut(shown, now, operator.displays.get(0))
         alerts = self.link.alerts(is_cut) + ["You left the lane."] * (status["driver"] == "recovering")
-        return View(now, [Panel(CAPTIONS[display], shown, is_cut)], alerts, (), status)
+        return PageView(now, [Panel(CAPTIONS[display], shown, is_cut)], alerts, (), status)
 
     def obey(self, control: Any) -> bool:
         match control:
@@ -106,30 +106,30 @@ class Game:
     def _drive(self, wheel: float | None = None) -> float:
         """Bring the car up to now, send its signals and its next command, and return the time. Hold the lock."""
         now, link = time.monotonic(), self.link
-        self._seat.advance(now - self._started_s, (self._predictor.display, link.delay_ms))
+        self._control.advance(now - self._started_s, (self._predictor.display, link.delay_ms))
         if wheel is not None:
-            self._seat.turn(wheel)
-        link.operator.push_signals(now, steering=self._seat.command())
-        for t_s, values in self._onboard.take_signals().samples():
+            self._control.turn(wheel)
+        link.operator.push_signals(now, steering=self._control.command())
+        for t_s, values in self._rig.take_signals().samples():
             link.vehicle.push_signals(self._started_s + t_s, **values)
         return now
 
     def _status(self, display: str) -> dict[str, Any]:
-        seat, scores = self._seat, {}
+        control, scores = self._control, {}
         for name in self._displays:
-            score = seat.scores[name, self.link.delay_ms]
+            score = control.scores[name, self.link.delay_ms]
             scores[name] = {"lane_rms_m": score.lane_rms_m, "seconds": score.seconds, "departures": score.departures}
-        driver = "you" if seat.is_manual else "recovering" if seat.is_recovering else "autopilot"
-        kmh = 3.6 * float(self._onboard.car.speed_mps)
+        driver = "you" if control.is_manual else "recovering" if control.is_recovering else "autopilot"
+        kmh = 3.6 * float(self._rig.car.speed_mps)
         return self.link.status() | {"display": display, "scores": scores, "driver": driver, "kmh": kmh}
 
-    def _film(self) -> None:
+    def _capture(self) -> None:
         due_s = time.monotonic()
         try:
             while not self._stop.wait(max(0.0, due_s - time.monotonic())):
                 with self._lock:
-                    now, pose = self._drive(), self._onboard.pose
-                self.link.vehicle.push(self._onboard.picture(now - self._started_s, self._settings.size, pose), now)
+                    now, pose = self._drive(), self._rig.pose
+                self.link.vehicle.push(self._rig.picture(now - self._started_s, self._settings.size, pose), now)
                 due_s = max(due_s + 1 / CAMERA_FPS, time.monotonic())
         except Exception as error:
             self._error = error

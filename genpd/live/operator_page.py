@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from genpd.display.shown import Shown
-from genpd.live.view import CutDetector, Panel, View, signal_notes
+from genpd.live.view import CutDetector, PageView, Panel, signal_notes
 from genpd.teleop.operator import Operator, OperatorStats
 
 ALERT_MS = 200.0
@@ -37,7 +37,7 @@ class OperatorPage:
         self._shows_real = False
         self._cuts = defaultdict[int, CutDetector](CutDetector)
 
-    def view(self, now: float) -> View:
+    def view(self, now: float) -> PageView:
         stats, displays, shows_real = self.operator.stats(), self.operator.displays, self._shows_real
         panels = []
         for camera in sorted(displays) or [0]:
@@ -47,7 +47,7 @@ class OperatorPage:
             if self.on_shown:
                 self.on_shown(camera, shown, now)
         status = {"peer": stats.peer, "mbps": stats.rate_bps / 1e6, "alert_ms": self.alert_ms, "shows_real": shows_real}
-        return View(now, panels, _alerts(stats, panels), [*signal_notes(displays), *_notes(stats)], status)
+        return PageView(now, panels, _alerts(stats, panels), [*signal_notes(displays), *_notes(stats)], status)
 
     def obey(self, control: Any) -> bool:
         match control:

@@ -11,9 +11,9 @@ import numpy as np
 
 from genpd.core.size import Size
 from genpd.display.executors import JOIN_TIMEOUT_S
-from genpd.live.comparison import MAX_DELAY_MS, Errors, Pair, padded
+from genpd.live.comparison import MAX_DELAY_MS, Comparison, Errors, padded
 from genpd.live.modelled_link import ModelledLink
-from genpd.live.view import CutDetector, Panel, View, signal_notes
+from genpd.live.view import CutDetector, PageView, Panel, signal_notes
 from genpd.metrics.pixels import mad
 from genpd.predictors import Predictor
 from genpd.simulation.episode import route_signals
@@ -49,7 +49,7 @@ class Preview:
         self._scorer, self._cut = _Scorer(), CutDetector()
         self._error: Exception | None = None
         self._stop = threading.Event()
-        self._camera = threading.Thread(target=self._film, name="genpd-source", daemon=True)
+        self._camera = threading.Thread(target=self._capture, name="genpd-source", daemon=True)
         self._link = link = ModelledLink(predictor, delay_ms, trace, max_age_ms)
         self.network, self._operator, self._vehicle = link.network, link.operator, link.vehicle
 
@@ -63,16 +63,19 @@ class Preview:
         self._camera.join(JOIN_TIMEOUT_S)
         self._link.close()
 
-    def view(self, now: float) -> View:
+    def view(self, now: float) -> PageView:
         if self._error:
             raise self._error
         displays = self._operator.displays
-        pair = Pair.of(self._operator.render(now), self._size)
-        self._scorer.add_pictures(pair, now)
-        is_cut = self._cut.is_cut(pair.predicted, now, displays.get(0))
-        panels = [Panel("Delayed feed", pair.delayed, is_cut), Panel("Predictive display", pair.predicted, is_cut)]
+        comparison = Comparison.of(self._operator.render(now), self._size)
+        self._scorer.add_pictures(comparison, now)
+        is_cut = self._cut.is_cut(comparison.predicted, now, displays.get(0))
+        panels = [
+            Panel("Delayed feed", comparison.delayed, is_cut),
+            Panel("Predictive display", comparison.predicted, is_cut),
+        ]
         alerts = self._link.alerts(is_cut, self.feed.trouble)
-        return View(now, panels, alerts, [*self.feed.notes, *signal_notes(displays)], self._status(now))
+        return PageView(now, panels, alerts, [*self.feed.notes, *signal_notes(displays)], self._status(now))
 
     def obey(self, control: Any) -> bool:
         return self._link.obey(control, MAX_DELAY_MS)
@@ -86,7 +89,7 @@ class Preview:
             status["trace"] = {"name": network.trace.name, "mbps": mbps, "used": self._operator.stats().rate_bps / 1e6}
         return status | {"score": self._scorer.score()}
 
-    def _film(self) -> None:
+    def _capture(self) -> None:
         try:
             for count, frame in enumerate(self.feed.frames(self._stop)):
                 if not count and isinstance(self.feed, DriveFeed):
@@ -123,9 +126,9 @@ class _Scorer:
         """It may be called from another thread."""
         self._truths.append(_sample(frame.time_s, frame.pixels))
 
-    def add_pictures(self, pair: Pair, now: float) -> None:
-        if pair.delayed.image is not None and pair.predicted.image is not None:
-            self._pictures.append(_sample(now, pair.delayed.image, pair.predicted.image))
+    def add_pictures(self, comparison: Comparison, now: float) -> None:
+        if comparison.delayed.image is not None and comparison.predicted.image is not None:
+            self._pictures.append(_sample(now, comparison.delayed.image, comparison.predicted.image))
 
     def score(self) -> dict[str, float] | None:
         """Return the time and the errors of the newest true frame that could be compared."""

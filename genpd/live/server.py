@@ -13,8 +13,8 @@ from typing import Any, Protocol
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
-from genpd.live.access import PAGE_HEADERS, Listener
-from genpd.live.view import View
+from genpd.live.access import PAGE_HEADERS, PageSocket
+from genpd.live.view import PageView
 
 PAGE_FOLDER = files("genpd.live") / "page"
 ASSET_TYPES = {".css": "text/css", ".js": "text/javascript"}
@@ -35,7 +35,7 @@ class Page(Protocol):
 
     command: str
 
-    def view(self, now: float) -> View:
+    def view(self, now: float) -> PageView:
         """Return what to show at `now`, on `time.monotonic`. It is called on a worker thread, one call at a time.
 
         An error ends the server, which raises it.
@@ -54,11 +54,11 @@ class Server:
         fps: How often a view is made, whether or not a browser is watching.
     """
 
-    def __init__(self, page: Page, listener: Listener, fps: float = SCREEN_FPS) -> None:
+    def __init__(self, page: Page, listener: PageSocket, fps: float = SCREEN_FPS) -> None:
         self.page = page
         self.listener = listener
         self.fps = fps
-        self._view: View | None = None
+        self._view: PageView | None = None
         self._changed, self._hurried = asyncio.Event(), asyncio.Event()
         self._obeyed_s = 0.0
 
@@ -130,7 +130,7 @@ class Server:
         return self.page.obey(control)
 
 
-def serve(page: Page, listener: Listener, fps: float = SCREEN_FPS) -> None:
+def serve(page: Page, listener: PageSocket, fps: float = SCREEN_FPS) -> None:
     """Run a `Server` until Ctrl+C or SIGTERM."""
 
     async def serve_until_terminated() -> None:

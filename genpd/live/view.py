@@ -58,7 +58,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class View:
+class PageView:
     """All that a page shows.
 
     Attributes:

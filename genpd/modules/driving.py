@@ -80,8 +80,8 @@ class DrivingModule(LightningModule):
             tried = [{"gains": trip.gains, "street": trip.street.seed, "cost": trip.cost} for trip in trips]
             self.run.append("tuning", {**condition._asdict(), "gains": self._gains[condition], "tried": tried})
         with ExitStack() as stack:
-            watcher = None if number else stack.enter_context(filming(self.run.path, condition))
-            trip = self.study.drive(condition, self.study.streets[number], self._gains[condition], watcher=watcher)
+            on_sample = None if number else stack.enter_context(filming(self.run.path, condition))
+            trip = self.study.drive(condition, self.study.streets[number], self._gains[condition], on_sample=on_sample)
         record = {**condition._asdict(), "street": trip.street.seed, "number": number, **_figures(trip)}
         self.run.append("episode", record)
         return record
@@ -89,19 +89,19 @@ class DrivingModule(LightningModule):
 
 def _figures(trip: Trip) -> Record:
     """Return a trip's figures, and its path."""
-    path = {name: [round(getattr(moment, name), 4) for moment in trip.moments] for name in PATH_COLUMNS}
-    offsets_m, seconds = np.array([moment.offset_m for moment in trip.moments]), len(trip.moments) / trip.fps
-    ages_s = [moment.age_s for moment in trip.moments if np.isfinite(moment.age_s)]
-    line = np.array([trip.street.at(moment.time_s).point for moment in trip.moments]).round(3)
+    path = {name: [round(getattr(sample, name), 4) for sample in trip.samples] for name in PATH_COLUMNS}
+    offsets_m, seconds = np.array([sample.offset_m for sample in trip.samples]), len(trip.samples) / trip.fps
+    ages_s = [sample.age_s for sample in trip.samples if np.isfinite(sample.age_s)]
+    line = np.array([trip.street.at(sample.time_s).point for sample in trip.samples]).round(3)
     return {
         "seconds": seconds,
         "lane_rms_m": float(np.sqrt(np.mean(offsets_m**2))),
         "lane_max_m": float(np.abs(offsets_m).max()),
         "departures": int(trip.has_departed),
         "reversals_per_min": 60 * count_reversals(path["steering_rad"]) / seconds,
-        "speed_mps": fmean(moment.speed_mps for moment in trip.moments),
+        "speed_mps": fmean(sample.speed_mps for sample in trip.samples),
         "age_ms": 1000 * fmean(ages_s) if ages_s else None,
-        "predicted_share": fmean(moment.is_predicted for moment in trip.moments),
+        "predicted_share": fmean(sample.is_predicted for sample in trip.samples),
         **trip.gains._asdict(),
         "path": path | {"line_x_m": line.real.tolist(), "line_y_m": line.imag.tolist()},
     }

@@ -34,7 +34,7 @@ class ScreenKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Networks:
+class LoadedModels:
     """The loaded models. They are no submodules of a LightningModule, since each places its own weights."""
 
     predictors: Mapping[str, Predictor]
@@ -44,7 +44,7 @@ class Networks:
     @classmethod
     def load(
         cls, config: PipelineConfig, predictors: Mapping[str, Predictor], device: torch.device, first: EpisodeFrame
-    ) -> "Networks":
+    ) -> "LoadedModels":
         """Load each, and run it once on the first frame, so that no start-up cost is charged to an episode."""
         for predictor in predictors.values():
             predictor.load(device)
@@ -70,13 +70,13 @@ class Replay:
         first: The clip's first frame.
         strategies: What is compared.
         config: The link and the costs.
-        networks: The models.
+        models: The models.
     """
 
     def __init__(
-        self, first: EpisodeFrame, strategies: Sequence[Strategy], config: PipelineConfig, networks: Networks
+        self, first: EpisodeFrame, strategies: Sequence[Strategy], config: PipelineConfig, models: LoadedModels
     ) -> None:
-        self._config, self._networks = config, networks
+        self._config, self._models = config, models
         self._runs = {
             ScreenKey(episode, strategy.name, is_free): self._start(
                 episode, strategy, FREE if is_free else config.compute
@@ -85,8 +85,8 @@ class Replay:
             for is_free in (False, True)[: 1 + episode.scenario.repeats_free]
             for strategy in strategies
         }
-        if networks.detector:
-            networks.detector.reset()
+        if models.detector:
+            models.detector.reset()
 
     def step(self, frame: EpisodeFrame) -> tuple[dict[ScreenKey, Screen], GroundTruth | None]:
         """Return what each screen shows when a frame is captured, and the truth about it if anything can tell."""
@@ -111,14 +111,14 @@ class Replay:
     ) -> tuple["_Recording", Generator[Screen, None, None]]:
         config, scenario, fps = self._config, episode.scenario, episode.window.fps
         seed = episode.window.seed(config.seed)
-        predictor = self._networks.predictors[strategy.model] if strategy.model else None
+        predictor = self._models.predictors[strategy.model] if strategy.model else None
         network, clock = scenario.open_network(config.link, episode.offset_s, fps, seed)
         system = System(
             predictor,
             H264() if strategy.is_adaptive else scenario.intra_codec(config.link),
             control_for(strategy, scenario, config.link, network),
             config.triggers[strategy.agents] if strategy.agents else DEFAULT_TRIGGER,
-            self._networks.inpainting if strategy.agents == "paper" else None,
+            self._models.inpainting if strategy.agents == "paper" else None,
             config.max_age_ms,
             seed,
             compute,
@@ -130,7 +130,7 @@ class Replay:
     def _detect(self, frame: EpisodeFrame) -> tuple[DetectorOutput | None, GroundTruth | None]:
         """True masks are charged the paper's detection time."""
         truth = MaskTruth(frame.view, frame.uncover) if frame.view and frame.uncover else None
-        if detector := self._networks.detector:
+        if detector := self._models.detector:
             started_s = time.perf_counter()
             detections = detector.track(frame.source)
             detected = DetectorOutput(frame.source, detections, time.perf_counter() - started_s)

@@ -24,7 +24,7 @@ from genpd.metrics.catalogue import build_metrics
 from genpd.metrics.clip import ClipMetric
 from genpd.metrics.judges import GroundTruth
 from genpd.modules.pipeline_config import Model, Options, PipelineConfig, listed
-from genpd.modules.replay import Networks, Replay, ScreenKey
+from genpd.modules.replay import LoadedModels, Replay, ScreenKey
 from genpd.modules.replay_scores import ReplayScorer, Result, Totals
 from genpd.predictors import Predictor
 from genpd.runs.problems import ProblemLog
@@ -123,7 +123,7 @@ class AgentPipelineModule(LightningModule):
         self.save_hyperparameters({name: _plain(value) for name, value in given.items()})
         self._metric_names, self._must_keep_agents = listed(metrics), bool(strategies)
         self._metrics: dict[str, ClipMetric] | None = None
-        self._networks: Networks | None = None
+        self._models: LoadedModels | None = None
         self._replay: tuple[Replay, ReplayScorer] | None = None
         self._totals: dict[tuple, Totals] = {}
 
@@ -212,10 +212,10 @@ class AgentPipelineModule(LightningModule):
         self._end_replay()
         self.config.check_rate(first.window.fps)
         metrics, strategies = self.prepare(Frame(first.image, 0).size, self._device_of_run), self._strategies_for(first)
-        if not self._networks:
-            self._networks = Networks.load(self.config, self.predictors, self._device_of_run, first)
-            self._note_weights(self._networks)
-        self._replay = Replay(first, strategies, self.config, self._networks), ReplayScorer(first, metrics)
+        if not self._models:
+            self._models = LoadedModels.load(self.config, self.predictors, self._device_of_run, first)
+            self._note_weights(self._models)
+        self._replay = Replay(first, strategies, self.config, self._models), ReplayScorer(first, metrics)
         for episode in first.episodes:
             self._totals |= {_place(ScreenKey(episode, strategy.name)): Totals() for strategy in strategies}
 
@@ -225,11 +225,11 @@ class AgentPipelineModule(LightningModule):
             raise InputError(f"The strategy {blind[0].name} needs a detector on recorded footage, such as 'detr'.")
         return [strategy for strategy in self.config.strategies if strategy not in blind]
 
-    def _note_weights(self, networks: Networks) -> None:
+    def _note_weights(self, models: LoadedModels) -> None:
         loaded: dict[str, Any] = {
-            **networks.predictors,
-            self.config.detector or "": networks.detector,
-            "inpainting": networks.inpainting,
+            **models.predictors,
+            self.config.detector or "": models.detector,
+            "inpainting": models.inpainting,
         }
         for name, network in loaded.items():
             if self.problems and network:

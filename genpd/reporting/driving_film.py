@@ -11,7 +11,7 @@ from genpd.display.shown import Shown
 from genpd.reporting.labels import STATE_COLOURS, TEXT_COLOUR, TRUTH_COLOUR, labelled, mark_unseen
 from genpd.simulation.driving.car import DEPARTURE_M
 from genpd.simulation.driving.study import FPS, Condition
-from genpd.simulation.driving.trip import Moment, Watcher
+from genpd.simulation.driving.trip import OnSample, TripSample
 from genpd.sources.writer import read_video, video_writer, write_video
 
 TILE_WIDTH, GAUGE_HEIGHT, FONT_SCALE = 384, 26, 0.45
@@ -25,7 +25,7 @@ def film_path(run_path: Path, delay_ms: int, display: str = "side_by_side") -> P
     return run_path / "samples" / f"{delay_ms}_ms" / f"{display}.mp4"
 
 
-def tile(display: str, moment: Moment, shown: Shown, width: int = TILE_WIDTH) -> np.ndarray:
+def tile(display: str, sample: TripSample, shown: Shown, width: int = TILE_WIDTH) -> np.ndarray:
     """Return the operator's screen, labelled, above a gauge of where the car truly is in its lane."""
     assert shown.image is not None
     height = 2 * round(shown.image.shape[0] * width / shown.image.shape[1] / 2)
@@ -33,7 +33,7 @@ def tile(display: str, moment: Moment, shown: Shown, width: int = TILE_WIDTH) ->
     if shown.is_prediction and shown.unseen is not None:
         mark_unseen(image, cv2.resize(shown.unseen.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST))
     labelled(image, f"{display}: {shown.label}", STATE_COLOURS[shown.state], FONT_SCALE)
-    return np.vstack([image, _gauge(moment.offset_m, width)])
+    return np.vstack([image, _gauge(sample.offset_m, width)])
 
 
 def _gauge(offset_m: float, width: int) -> np.ndarray:
@@ -51,10 +51,10 @@ def _gauge(offset_m: float, width: int) -> np.ndarray:
 
 
 @contextmanager
-def filming(run_path: Path, condition: Condition) -> Iterator[Watcher]:
+def filming(run_path: Path, condition: Condition) -> Iterator[OnSample]:
     """Film a trip, from its first picture."""
     tiles: list[np.ndarray] = []
-    yield lambda moment, shown: None if shown.image is None else tiles.append(tile(condition.display, moment, shown))
+    yield lambda sample, shown: None if shown.image is None else tiles.append(tile(condition.display, sample, shown))
     if tiles:
         write_video(film_path(run_path, condition.delay_ms, _part_name(condition)), tiles, FPS, PART_CRF)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from genpd.reporting.episodes import SimulationRun, keep_shared
-from genpd.reporting.episodes import episode_of as episode_of
 from genpd.reporting.intervals import Clusters
 from genpd.reporting.running_stats import BANDS, RunningStats, band_of
 from genpd.reporting.tables import Row, columns_of, write_csv, write_rows

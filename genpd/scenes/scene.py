@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from genpd.core.errors import InputError
 from genpd.scenes.camera import Mount, Pose
-from genpd.scenes.world import Layout, World
+from genpd.scenes.world import DrawList, World
 
 MAX_SIDE_PX = 4096
 MAX_TIME_S = 1e7
@@ -60,7 +60,7 @@ class StreetScene:
 
     def render(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> NDArray[np.uint8]:
         """Return the picture: uint8 RGB, (H, W, 3)."""
-        return _to_bytes(self._world.shoot(self._lay_out(t_s, size), without).canvas)
+        return _to_bytes(self._world.rasterise(self._lay_out(t_s, size), without).canvas)
 
     def view(self, t_s: float, size: tuple[int, int], without: Collection[int] = ()) -> View:
         """Return the picture with its instance masks, classes and depth."""
@@ -68,13 +68,13 @@ class StreetScene:
 
     def layered_view(self, t_s: float, size: tuple[int, int]) -> tuple[View, Uncover]:
         """Return `view`, and a quick way to see behind its road users."""
-        layout = self._lay_out(t_s, size)
-        view = self._view(layout, ())
+        draw_list = self._lay_out(t_s, size)
+        view = self._view(draw_list, ())
 
         def uncover(ids: Collection[int]) -> NDArray[np.uint8]:
             boxes = np.reshape([cv2.boundingRect((view.instances == key).view(np.uint8)) for key in ids], (-1, 4))
             boxes[:, 2:] += boxes[:, :2]
-            return _to_bytes(self._world.shoot(layout, ids, only=boxes).canvas)
+            return _to_bytes(self._world.rasterise(draw_list, ids, only=boxes).canvas)
 
         return view, uncover
 
@@ -86,15 +86,15 @@ class StreetScene:
         The result is float32 (H, W, 2), as (x, y) in pixels. It is given whether or not the point
         is still visible; one that has passed behind the camera lands far outside the picture.
         """
-        to_s, layout = _checked_time(to_s), self._lay_out(t_s, size)
-        shot = self._world.shoot(layout, without, labelled=True)
-        return shot.flow(*self._world.follow(layout.cast, to_s, shot.camera.size))
+        to_s, draw_list = _checked_time(to_s), self._lay_out(t_s, size)
+        shot = self._world.rasterise(draw_list, without, labelled=True)
+        return shot.flow(*self._world.follow(draw_list.visible, to_s, shot.camera.size))
 
-    def _lay_out(self, t_s: float, size: tuple[int, int]) -> Layout:
+    def _lay_out(self, t_s: float, size: tuple[int, int]) -> DrawList:
         return self._world.lay_out(_checked_time(t_s), _checked_size(size))
 
-    def _view(self, layout: Layout, without: Collection[int]) -> View:
-        shot, names = self._world.shoot(layout, without, labelled=True), self._world.classes(layout.cast)
+    def _view(self, draw_list: DrawList, without: Collection[int]) -> View:
+        shot, names = self._world.rasterise(draw_list, without, labelled=True), self._world.classes(draw_list.visible)
         instances = shot.instances()
         classes = {key: names[key] for key in np.unique(instances[instances > 0]).tolist()}
         return View(_to_bytes(shot.canvas), instances, classes, shot.depth_m())
@@ -118,8 +118,8 @@ class DrivingScene:
         """Return the picture from a vehicle at `pose`: uint8 RGB, (H, W, 3)."""
         if not all(map(math.isfinite, pose)):
             raise InputError(f"A scene cannot be drawn from {pose}. Give finite numbers.")
-        layout = self._world.lay_out(_checked_time(t_s), _checked_size(size), pose)
-        return _to_bytes(self._world.shoot(layout).canvas)
+        draw_list = self._world.lay_out(_checked_time(t_s), _checked_size(size), pose)
+        return _to_bytes(self._world.rasterise(draw_list).canvas)
 
     def line(self, t_s: float, ahead_m: NDArray[np.float64]) -> NDArray[np.complex128]:
         """Return points of the painted line as x + iy, at distances (N,) along it from where the route is at `t_s`."""

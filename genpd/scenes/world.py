@@ -26,7 +26,7 @@ from genpd.scenes.vehicles import Vehicles
 
 
 @dataclass(frozen=True)
-class Cast:
+class VisibleSet:
     """Everything that may be in sight at one time."""
 
     walls: Quads
@@ -36,10 +36,10 @@ class Cast:
 
 
 @dataclass(frozen=True)
-class Layout:
+class DrawList:
     """A frame that is ready to paint. `backdrop` is its sky and ground, float32 (H, W, 4)."""
 
-    cast: Cast
+    visible: VisibleSet
     sight: Sight
     quads: Quads
     backdrop: Array
@@ -61,45 +61,45 @@ class World:
         self._vehicles = Vehicles(town, light, self.traffic)
         self._bonnet = Bonnet(town, light, may_show=mount is None)
 
-    def lay_out(self, t_s: float, size: tuple[int, int], pose: Pose | None = None) -> Layout:
+    def lay_out(self, t_s: float, size: tuple[int, int], pose: Pose | None = None) -> DrawList:
         """Find what the camera may see. A `pose` shows the route."""
         camera = self.rig.at(t_s, size, pose)
         walls, sight = self._buildings.look(camera)
         fleet, crowd = self.traffic.near(sight, t_s), self.pedestrians.near(sight, t_s)
-        cast = Cast(walls, self._furniture.near(sight), fleet, crowd)
+        visible = VisibleSet(walls, self._furniture.near(sight), fleet, crowd)
         backdrop = self._backdrop.paint(camera)
         if pose:
             paint_route_line(backdrop, camera, self.town, self.route, t_s)
-        return Layout(cast, sight, self._quads(cast, camera, t_s), backdrop)
+        return DrawList(visible, sight, self._quads(visible, camera, t_s), backdrop)
 
-    def shoot(
-        self, layout: Layout, without: Collection[int] = (), *, labelled: bool = False, only: Array | None = None
+    def rasterise(
+        self, draw_list: DrawList, without: Collection[int] = (), *, labelled: bool = False, only: Array | None = None
     ) -> Shot:
         """Paint a frame, or `only` some boxes (M, 4) of it. If `labelled`, record which surface each pixel shows."""
-        camera, quads, canvas = layout.sight.camera, layout.quads, layout.backdrop.copy()
+        camera, quads, canvas = draw_list.sight.camera, draw_list.quads, draw_list.backdrop.copy()
         if len(without):
             quads = replace(quads, fade=quads.fade * ~np.isin(quads.owner, [key for key in without if key]))
         shown = bare_surfaces(camera) if labelled else np.empty((0, camera.size[0]), np.intp)
-        paint(canvas, quads, layout.sight, self.light, shown if labelled else None, only)
+        paint(canvas, quads, draw_list.sight, self.light, shown if labelled else None, only)
         covered = self._bonnet.paint(canvas)
         if labelled:
             shown[len(shown) - len(covered) :][covered] = BONNET
         return Shot(camera, quads, canvas, shown)
 
-    def follow(self, cast: Cast, t_s: float, size: tuple[int, int]) -> tuple[Quads, Camera]:
-        """Return a cast's quads, in the same order, and the camera, at another time."""
+    def follow(self, visible: VisibleSet, t_s: float, size: tuple[int, int]) -> tuple[Quads, Camera]:
+        """Return the same quads, in the same order, and the camera, at another time."""
         camera = self.rig.at(t_s, size)
-        return self._quads(cast, camera, t_s), camera
+        return self._quads(visible, camera, t_s), camera
 
-    def classes(self, cast: Cast) -> dict[int, str]:
-        """Return the class of every road user in a cast, by id."""
-        return self._vehicles.classes(cast.fleet) | dict.fromkeys(cast.crowd.ids.tolist(), "person")
+    def classes(self, visible: VisibleSet) -> dict[int, str]:
+        """Return the class of every road user that may be in sight, by id."""
+        return self._vehicles.classes(visible.fleet) | dict.fromkeys(visible.crowd.ids.tolist(), "person")
 
-    def _quads(self, cast: Cast, camera: Camera, t_s: float) -> Quads:
+    def _quads(self, visible: VisibleSet, camera: Camera, t_s: float) -> Quads:
         return Quads.join([
             skyline_quads(self.light, camera),
-            cast.walls,
-            *self._furniture.quads(cast.props, camera),
-            *self._vehicles.quads(cast.fleet, camera, t_s),
-            *figure_quads(self.town, self.light, cast.crowd, camera, t_s),
+            visible.walls,
+            *self._furniture.quads(visible.props, camera),
+            *self._vehicles.quads(visible.fleet, camera, t_s),
+            *figure_quads(self.town, self.light, visible.crowd, camera, t_s),
         ])  # fmt: skip

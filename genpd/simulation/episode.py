@@ -58,7 +58,7 @@ class Observation:
     detected: DetectorOutput | None = None
 
 
-class World(Protocol):
+class Environment(Protocol):
     """A recording, or a scene that is steered from the screen."""
 
     fps: float
@@ -118,7 +118,11 @@ class Screen:
 
 
 def run_episode(
-    world: World, network: Network, clock: VirtualClock, system: System, time_of: Callable[[int], float] | None = None
+    world: Environment,
+    network: Network,
+    clock: VirtualClock,
+    system: System,
+    time_of: Callable[[int], float] | None = None,
 ) -> Generator[Screen, None, None]:
     """Yield the operator's screen at each of the world's frames. The world is not observed until one is asked for.
 

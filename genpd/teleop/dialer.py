@@ -36,11 +36,11 @@ class Dialer(Endpoint):
         self._address, self._token = address, key.token
         self._configuration = configure(server_name=OPERATOR_NAME, cadata=key.authority, token=hash_token(key.token))
         self._found: list[tuple[socket.AddressFamily, tuple]] = []  # what the name stands for
-        self._disowned_s = self._dial_s = self._route_s = self._look_up_s = self._moved_s = -math.inf
+        self._reset_heard_s = self._dial_s = self._route_s = self._look_up_s = self._moved_s = -math.inf
 
     def _on_stray_packet(self, packet: bytes, header: QuicHeader | None, address: tuple, now_s: float) -> None:
         if header and header.packet_type == QuicPacketType.ONE_RTT:
-            self._disowned_s = now_s
+            self._reset_heard_s = now_s
 
     def _deliver(self, connection: Connection, packet: bytes, address: tuple, now_s: float) -> None:
         super()._deliver(connection, packet, OPERATOR, now_s)
@@ -73,7 +73,7 @@ class Dialer(Endpoint):
         if self._found and now_s >= self._route_s:
             self._route_s = now_s + ROUTE_EVERY_S
             self._follow_route(now_s)
-        is_needed = not self._current or self._disowned_s > heard_s
+        is_needed = not self._current or self._reset_heard_s > heard_s
         if is_needed and self._socket and now_s >= self._dial_s and not any(one.greeting for one in self._candidates):
             self._dial_s = now_s + DIAL_EVERY_S
             quic = QuicConnection(configuration=self._configuration)

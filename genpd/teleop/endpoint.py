@@ -24,7 +24,7 @@ SOCKET_BUFFER_BYTES = 4 << 20  # a keyframe arrives in one burst
 REPORTS_PER_MINUTE = 10
 
 
-class Allowance:
+class RateLimiter:
     """Permits `count` things in any `period_s`, and none that repeats the key of another among them."""
 
     def __init__(self, count: int, period_s: float) -> None:
@@ -51,7 +51,7 @@ class Endpoint(ABC):
         self._socket: socket.socket | None = None
         self._current: Connection | None = None
         self._candidates: list[Connection] = []
-        self._refusals, self._warnings = Allowance(REPORTS_PER_MINUTE, 60), Allowance(REPORTS_PER_MINUTE, 60)
+        self._refusals, self._warnings = RateLimiter(REPORTS_PER_MINUTE, 60), RateLimiter(REPORTS_PER_MINUTE, 60)
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="genpd-link", daemon=True)
         self._selector = selectors.DefaultSelector()

@@ -13,7 +13,7 @@ from aioquic.quic.packet import QuicHeader, QuicPacketType
 from genpd.core.errors import InputError
 from genpd.teleop.address import Address, format_address
 from genpd.teleop.connection import GREETING_STREAM, VERSION, Closing, Connection, configure, is_tls_alert
-from genpd.teleop.endpoint import Allowance, Endpoint
+from genpd.teleop.endpoint import Endpoint, RateLimiter
 from genpd.teleop.keys import TOKEN_BYTES, OperatorKey, hash_token
 
 PROOF_S, PROOF_BYTES = 4.0, 32_000  # what a caller may use up before it has shown the token
@@ -39,17 +39,17 @@ class Listener(Endpoint):
         self.address: Address = bound.getsockname()[:2]
         self._token_hash = key.token_hash
         self._configuration = configure(is_client=False, certificate=key.certificate, private_key=key.private_key)
-        self._handshakes = {True: Allowance(100, 1.0), False: Allowance(4, 1.0)}
+        self._handshakes = {True: RateLimiter(100, 1.0), False: RateLimiter(4, 1.0)}
 
     def _on_stray_packet(self, packet: bytes, header: QuicHeader | None, address: tuple, now_s: float) -> None:
         if header and header.packet_type == QuicPacketType.ONE_RTT:
-            self._disown(packet, address)
+            self._send_stateless_reset(packet, address)
         elif not header or header.version != VERSION:
             self._refuse(format_address(address), "what it sent is not genpd's")
         elif header.packet_type == QuicPacketType.INITIAL and len(packet) >= SMALLEST_MAX_DATAGRAM_SIZE:
             self._accept(packet, header, address, now_s)
 
-    def _disown(self, packet: bytes, address: tuple) -> None:
+    def _send_stateless_reset(self, packet: bytes, address: tuple) -> None:
         """Make a vehicle dial again, after a restart here. The answer is the shorter, so it cannot amplify or loop."""
         if len(packet) > RESET_BYTES:
             with suppress(OSError):

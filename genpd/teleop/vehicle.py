@@ -32,8 +32,8 @@ from genpd.teleop.ends import (
     log_connection,
     on_threads,
 )
+from genpd.teleop.trigger_runner import TriggerRunner
 from genpd.teleop.video_sender import PushedFrame, VideoSender
-from genpd.teleop.watcher import Watcher
 
 logger = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ class Vehicle:
         self._detectors, self._settings = _loaded(detector), trigger
         self._control, self._executors, codec = control or RateControl(), executors, codec or H264()
         self._lock = threading.RLock()
-        self._watchers: dict[int, Watcher] = {}
+        self._triggers: dict[int, TriggerRunner] = {}
         self._outbox, self._refusals = Outbox(), Refusals()
         self._peer: str | None = None
         self._is_closed = False
@@ -135,7 +135,7 @@ class Vehicle:
         with self._lock:
             self._is_closed = True
         self._transport.close()
-        for worker in (*self._video.workers, *(watcher.worker for watcher in self._watchers.values())):
+        for worker in (*self._video.workers, *(runner.worker for runner in self._triggers.values())):
             worker.close()
 
     def push(self, frame: np.ndarray, captured_at: float, camera: int = 0, is_delay_known: bool = True) -> None:
@@ -151,7 +151,7 @@ class Vehicle:
         with self._lock:
             self._video.push(self._checked(camera), capture)
             if camera in self._detectors:
-                self._watcher(camera).push(capture)
+                self._trigger(camera).push(capture)
         self._transport.wake()
 
     def push_detections(
@@ -160,7 +160,7 @@ class Vehicle:
         """Announce the new ones among objects that a tracker of your own found in a frame, at any resolution."""
         capture = self._capture(frame, captured_at, True)
         with self._lock:
-            self._watcher(self._checked(camera)).push(capture, detections)
+            self._trigger(self._checked(camera)).push(capture, detections)
 
     def push_signals(self, t_s: float, **values: float | None) -> None:
         """Hand over what the vehicle measured at `t_s` on `clock`, such as `speed_mps` and `yaw_rate_rps`."""
@@ -178,7 +178,7 @@ class Vehicle:
             sent = (
                 self._video.frames,
                 self._video.frame_bytes,
-                sum(one.message_bytes for one in self._watchers.values()),
+                sum(one.message_bytes for one in self._triggers.values()),
             )
             fault = f"{type(self.last_error).__name__}: {self.last_error}" if self.last_error else None
             return VehicleStats(*link, *sent, refusals.strangers, refusals.malformed, refusals.last, fault)
@@ -234,16 +234,16 @@ class Vehicle:
             raise InputError("This Vehicle is closed.")
         return checked_camera(camera)
 
-    def _watcher(self, camera: int) -> Watcher:
-        if camera not in self._watchers:
-            self._watchers[camera] = Watcher(
+    def _trigger(self, camera: int) -> TriggerRunner:
+        if camera not in self._triggers:
+            self._triggers[camera] = TriggerRunner(
                 Trigger(self._detectors.get(camera), self._settings),
                 Worker(self._executors("detect"), self._lock),
                 lambda: self._video.delivered_s.get(camera, -math.inf),
                 partial(self._announce, camera),
                 partial(self._fail, "A detector"),
             )
-        return self._watchers[camera]
+        return self._triggers[camera]
 
     def _announce(self, camera: int, said: Sequence[bytes]) -> None:
         for message in said:

@@ -12,7 +12,7 @@ import pytest
 from genpd.display.shown import Shown
 from genpd.live import access
 from genpd.live.server import Server
-from genpd.live.view import Panel, View
+from genpd.live.view import PageView, Panel
 
 
 class Stepped:
@@ -26,7 +26,7 @@ class Stepped:
 
     def show(self, number):
         predicted = Shown(np.full((16, 16, 3), number, np.uint8), number / 1000, "predicted")
-        self._view = View(time.monotonic(), [Panel("none", Shown(None, np.inf, "stale")), Panel("one", predicted)])
+        self._view = PageView(time.monotonic(), [Panel("none", Shown(None, np.inf, "stale")), Panel("one", predicted)])
 
     def view(self, now):
         return self._view
@@ -124,7 +124,7 @@ def test_a_bad_control_closes_its_connection(text):
 @pytest.mark.parametrize(("address", "has_token"), [("127.0.0.1", False), ("::1", False), ("0.0.0.0", True)])
 def test_a_page_has_a_new_token_unless_it_is_on_loopback(address, has_token):
     bound = SimpleNamespace(getsockname=lambda: (address, 8765))
-    first, second = (access.Listener(address, bound) for _ in range(2))
+    first, second = (access.PageSocket(address, bound) for _ in range(2))
     assert (first.url != second.url, first.url.endswith(f"?token={first.token}")) == (has_token, has_token)
 
 

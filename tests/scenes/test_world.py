@@ -40,7 +40,7 @@ def test_at_a_stop_the_empty_street_does_not_change(seed):
     start_s = TIMES_S[waiting][0]
     ids = set()
     for t in (start_s, start_s + 0.5):
-        ids |= set(world.classes(world.lay_out(t, SIZE).cast))
+        ids |= set(world.classes(world.lay_out(t, SIZE).visible))
     assert np.array_equal(scene.render(start_s, SIZE, ids), scene.render(start_s + 0.5, SIZE, ids))
     assert np.abs(scene.flow(start_s, start_s + 0.5, SIZE, ids)).max() < 1e-3
 
@@ -71,7 +71,7 @@ def footprints(world, t_s):
     camera = world.rig.at(t_s, SIZE)
     all_round = Sight(camera, np.empty((0, 3, 3)))
     all_round.may_see = lambda ground, *_: np.flatnonzero(np.hypot(*(ground - camera.eye[::2]).T) < 40)
-    cast = world.lay_out(t_s, (8, 8)).cast
+    cast = world.lay_out(t_s, (8, 8)).visible
     everyone = type(cast)(
         cast.walls, cast.props, world.traffic.near(all_round, t_s), world.pedestrians.near(all_round, t_s)
     )

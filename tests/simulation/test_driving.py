@@ -9,8 +9,8 @@ from genpd.scenes.camera import AHEAD_OF_AXLE_M
 from genpd.simulation.compute import FREE, Compute
 from genpd.simulation.driving.car import DEPARTURE_M, STEERING_LAG_S, Car
 from genpd.simulation.driving.driver import RANGES_M, Gains, line_bearings
-from genpd.simulation.driving.seat import Seat
-from genpd.simulation.driving.street import Place, choose_streets
+from genpd.simulation.driving.manual_control import ManualControl
+from genpd.simulation.driving.street import RoutePoint, choose_streets
 from genpd.simulation.driving.study import UNDELAYED, Condition, Study, StudySettings
 from genpd.simulation.driving.trip import count_reversals
 from genpd.sources.scene_signals import WHEELBASE_M
@@ -20,7 +20,7 @@ BRISK = Gains(0.45, 0.05, 0.001, 12.5)
 
 
 def straight(t_s):
-    return Place(10.0 * t_s + 0j, 1 + 0j, 10.0, 0.0, 0.0, 0.0)
+    return RoutePoint(10.0 * t_s + 0j, 1 + 0j, 10.0, 0.0, 0.0, 0.0)
 
 
 def study(predictor=None, seconds=4, size=SMALL, compute=FREE, command_ms=20):
@@ -79,20 +79,20 @@ def test_a_predictor_is_judged_by_what_it_draws():
     street = mirrored.streets[0]
     assert not mirrored.drive(Condition("hold", 100), street, BRISK).has_departed
     trip = mirrored.drive(Condition("predict", 100), street, BRISK)
-    assert [abs(moment.offset_m) > DEPARTURE_M for moment in trip.moments[-2:]] == [False, True]
+    assert [abs(sample.offset_m) > DEPARTURE_M for sample in trip.samples[-2:]] == [False, True]
 
 
 @pytest.mark.parametrize("delay_ms", [0, 150, 400])
 def test_a_held_frame_is_exactly_as_old_as_the_delay(delay_ms):
     held = study(seconds=1, compute=Compute())
     trip = held.drive(Condition("hold", delay_ms), held.streets[0], BRISK)
-    assert [moment.age_s for moment in trip.moments] == pytest.approx([delay_ms / 1000] * 10)
+    assert [sample.age_s for sample in trip.samples] == pytest.approx([delay_ms / 1000] * 10)
 
 
 def test_compute_is_charged():
     def age_s(compute):
         flow = study(genpd.load_predictor("flow"), seconds=1, compute=compute)
-        return flow.drive(Condition("predict", 200), flow.streets[0], BRISK).moments[-1].age_s
+        return flow.drive(Condition("predict", 200), flow.streets[0], BRISK).samples[-1].age_s
 
     assert (age_s(FREE), age_s(Compute(0, 0, 40, 0, 0))) == pytest.approx((0.2, 0.3))
 
@@ -126,7 +126,7 @@ def test_only_large_turns_of_the_wheel_are_reversals(degrees, reversals):
 
 def test_the_autopilot_takes_over_at_a_departure_and_is_not_scored():
     car = Car(straight, 0.0)
-    seat, was_manual = Seat(car, 0.02), []
+    seat, was_manual = ManualControl(car, 0.02), []
     for t_s in np.arange(0, 10, 0.05).tolist():
         seat.advance(t_s, "hold")
         seat.turn(float(1 < t_s < 3))
@@ -139,7 +139,7 @@ def test_the_autopilot_takes_over_at_a_departure_and_is_not_scored():
 
 
 def test_a_wheel_that_is_not_heard_of_centres_itself():
-    seat = Seat(Car(straight, 0.0), 0.02)
+    seat = ManualControl(Car(straight, 0.0), 0.02)
     seat.turn(0.1)
     assert seat.command() > 0
     seat.advance(0.6, "hold")

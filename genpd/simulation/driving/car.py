@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from genpd.simulation.driving.street import Place, Values
+from genpd.simulation.driving.street import RoutePoint, Values
 from genpd.sources.scene_signals import WHEELBASE_M
 
 STEERING_LAG_S = 0.1
@@ -31,7 +31,7 @@ class Car:
         on_step: Called after each step.
     """
 
-    def __init__(self, road: Callable[[float], Place], start_s: float, step_s: float = STEP_S) -> None:
+    def __init__(self, road: Callable[[float], RoutePoint], start_s: float, step_s: float = STEP_S) -> None:
         place = road(start_s)
         self.road, self.time_s = road, start_s
         self.point, self.yaw_rad, self.tyre_rad = place.point, np.angle(place.direction), place.tyre_rad

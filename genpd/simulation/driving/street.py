@@ -31,7 +31,7 @@ NOISE_KNOTS = 512
 CACHED_PLACES = 2048
 
 
-class Place(NamedTuple):
+class RoutePoint(NamedTuple):
     """Where the schedule has the car at one time, and what disturbs it there.
 
     Attributes:
@@ -64,7 +64,7 @@ class Street:
         """Return the line's points at distances (N,) ahead of the schedule."""
         return self.scene.line(self.start_s + t_s, ahead_m)
 
-    def _at(self, t_s: float) -> Place:
+    def _at(self, t_s: float) -> RoutePoint:
         pose = self.scene.on_route(self.start_s + t_s)
         tyre_rad = np.arctan2(WHEELBASE_M * pose.yaw_rate_rps, pose.speed_mps)
         camber, tremor = (
@@ -72,7 +72,7 @@ class Street:
             for step_s, knots in zip((CAMBER_S, TREMOR_S), self._noise, strict=True)
         )
         point, direction = complex(pose.x_m, pose.y_m), cmath.exp(1j * pose.yaw_rad)
-        return Place(point, direction, pose.speed_mps, tyre_rad, CAMBER_RAD * camber, TREMOR_RAD * tremor)
+        return RoutePoint(point, direction, pose.speed_mps, tyre_rad, CAMBER_RAD * camber, TREMOR_RAD * tremor)
 
 
 def choose_streets(purpose: Purpose, count: int, seconds: float, seed: int = 0) -> list[Street]:

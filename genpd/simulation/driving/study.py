@@ -16,10 +16,10 @@ from genpd.link.rate import FixedRate
 from genpd.simulation.clocks import VirtualClock
 from genpd.simulation.compute import FREE, Compute
 from genpd.simulation.driving.driver import Gains
-from genpd.simulation.driving.onboard import calibrated
-from genpd.simulation.driving.rehearsal import Rehearsal
+from genpd.simulation.driving.gain_search import GainSearch
+from genpd.simulation.driving.sensor_rig import calibrated
 from genpd.simulation.driving.street import Street, choose_streets
-from genpd.simulation.driving.trip import Trip, Watcher
+from genpd.simulation.driving.trip import OnSample, Trip
 from genpd.simulation.episode import System
 from genpd.simulation.network import Network
 from genpd.simulation.scenario import CONNECT_S
@@ -33,7 +33,7 @@ HOLD, PREDICT, SIGNALS = DISPLAYS = ("hold", "predict", "signals")
 FPS = 10
 MAX_DELAY_MS, MAX_COMMAND_MS = 3000, 500  # signals are kept for 4 s, and followed up to a lag of half a second
 MAX_STREETS, MAX_SECONDS = 200, 15  # few routes run longer at one speed with no turn
-REHEARSED_STREETS = 8
+GAIN_SEARCH_STREETS = 8
 #: The shares of the delay that a driver may be tuned for, and where each display's search starts.
 DELAY_SHARES, FIRST_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25), {HOLD: 1.0, PREDICT: 0.5, SIGNALS: 0.25}
 RUNG_MS = 100  # shares that are closer than this are one candidate
@@ -127,7 +127,7 @@ class Study:
     def tune(self, condition: Condition) -> tuple[Gains, list[Trip]]:
         """Return the driver's gains for a condition, and every trip that it took to choose them.
 
-        Each candidate is the rehearsal's best for a share of the delay. The driver tries them through the real
+        Each candidate is the gain search's best for a share of the delay. The driver tries them through the real
         display, moving to a neighbouring share for as long as that clearly lowers the lane error.
         """
         delay_ms = condition.delay_ms + TRACE_DELAY_MS * bool(condition.trace)
@@ -153,9 +153,9 @@ class Study:
         street: Street,
         gains: Gains,
         max_cost: float = math.inf,
-        watcher: Watcher | None = None,
+        on_sample: OnSample | None = None,
     ) -> Trip:
-        """Drive one street. `max_cost` and `watcher` are the `Trip`'s."""
+        """Drive one street. `max_cost` and `on_sample` are the `Trip`'s."""
         settings, delay_s, trace = self.settings, condition.delay_ms / 1000, self.trace if condition.trace else None
         clock = VirtualClock(-2 * delay_s - CONNECT_S)
         offset_s = np.random.default_rng(street.seed).uniform(0, trace.duration_s) if trace else 0.0
@@ -169,7 +169,7 @@ class Study:
             settings.command_ms / 1000,
             condition.display == SIGNALS,
             max_cost,
-            watcher,
+            on_sample,
         )
         return trip.drive(Network(clock, trace, delay_s, offset_s), clock, self._system(condition))
 
@@ -189,18 +189,18 @@ class Study:
         return replace(system, codec=Unchanged(), control=FixedRate(), compute=replace(system.compute, codec_ms=0))
 
     def _gains(self, delay_ms: int) -> Gains:
-        return self._rehearsal.best(delay_ms + self.settings.command_ms)
+        return self._gain_search.best(delay_ms + self.settings.command_ms)
 
     @cached_property
     def _tuning_streets(self) -> list[Street]:
         settings = self.settings
         return choose_streets(
-            "tuning", max(REHEARSED_STREETS, settings.tuning_streets), settings.seconds, settings.seed
+            "tuning", max(GAIN_SEARCH_STREETS, settings.tuning_streets), settings.seconds, settings.seed
         )
 
     @cached_property
-    def _rehearsal(self) -> Rehearsal:
-        return Rehearsal(self._tuning_streets[:REHEARSED_STREETS], self.settings.seconds, FPS)
+    def _gain_search(self) -> GainSearch:
+        return GainSearch(self._tuning_streets[:GAIN_SEARCH_STREETS], self.settings.seconds, FPS)
 
     @cached_property
     def _calibration(self) -> "Calibration | None":

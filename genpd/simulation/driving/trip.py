@@ -12,7 +12,7 @@ from genpd.display.shown import Shown
 from genpd.simulation.clocks import VirtualClock
 from genpd.simulation.driving.car import DEPARTURE_M, SAME_TIME_S
 from genpd.simulation.driving.driver import REACTION_S, Driver, Gains
-from genpd.simulation.driving.onboard import Onboard
+from genpd.simulation.driving.sensor_rig import SensorRig
 from genpd.simulation.driving.street import Street
 from genpd.simulation.episode import Observation, System, run_episode
 from genpd.simulation.network import Network
@@ -21,7 +21,7 @@ FIRST_FRAMES = 3  # that have been shown when the driver takes over
 REVERSAL_RAD = math.radians(0.5)  # at the tyres; about 8 degrees of a steering wheel
 
 
-class Moment(NamedTuple):
+class TripSample(NamedTuple):
     """The car and the screen at one of the driver's looks."""
 
     time_s: float
@@ -34,13 +34,13 @@ class Moment(NamedTuple):
     is_predicted: bool
 
 
-#: Told of each moment, with the picture on screen.
-Watcher = Callable[[Moment, Shown], None]
+#: Told of each sample, with the picture on screen.
+OnSample = Callable[[TripSample, Shown], None]
 
 
 @dataclass(eq=False)
 class Trip:
-    """A `World` that is steered from its screen. The autopilot drives until pictures have come, at time 0.
+    """A `Environment` that is steered from its screen. The autopilot drives until pictures have come, at time 0.
 
     Attributes:
         street: Where.
@@ -52,7 +52,7 @@ class Trip:
         command_s: How long a command takes to reach the car.
         sends_signals: Whether the display is given the car's measurements and the steering.
         max_cost: Give up once `cost` has passed this.
-        watcher: Told of each of `moments`.
+        on_sample: Told of each of `samples`.
     """
 
     street: Street
@@ -64,26 +64,26 @@ class Trip:
     command_s: float
     sends_signals: bool = False
     max_cost: float = math.inf
-    watcher: Watcher | None = None
-    moments: list[Moment] = field(default_factory=list, init=False)
+    on_sample: OnSample | None = None
+    samples: list[TripSample] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         self._reaction_frames = round(REACTION_S * self.fps)
         self._lead_in_s = (math.ceil(self.delay_s * self.fps) + FIRST_FRAMES + self._reaction_frames) / self.fps
-        self._onboard = Onboard(self.street, -self._lead_in_s)
+        self._rig = SensorRig(self.street, -self._lead_in_s)
         self._driver = Driver(self.gains, 1 / self.fps)
         self._decided = deque[float]()
         self._squares = 0.0
 
     @property
     def has_departed(self) -> bool:
-        return bool(self.moments) and abs(self.moments[-1].offset_m) > DEPARTURE_M
+        return bool(self.samples) and abs(self.samples[-1].offset_m) > DEPARTURE_M
 
     @property
     def cost(self) -> float:
         """The least that the mean squared offset can come to. After a departure the rest counts at the lane's edge."""
         frames = round(self.seconds * self.fps)
-        return (self._squares + self.has_departed * (frames - len(self.moments)) * DEPARTURE_M**2) / frames
+        return (self._squares + self.has_departed * (frames - len(self.samples)) * DEPARTURE_M**2) / frames
 
     def drive(self, network: Network, clock: VirtualClock, system: System) -> "Trip":
         with closing(run_episode(self, network, clock, system)) as screens:
@@ -91,15 +91,15 @@ class Trip:
         return self
 
     def observe(self, t_s: float) -> Observation | None:
-        if len(self.moments) >= round(self.seconds * self.fps) or self.has_departed or self.cost > self.max_cost:
+        if len(self.samples) >= round(self.seconds * self.fps) or self.has_departed or self.cost > self.max_cost:
             return None
-        onboard, street_s = self._onboard, t_s - self._lead_in_s
-        onboard.car.drive_until(street_s)
-        image, signals = onboard.picture(street_s, self.size, onboard.pose), onboard.take_signals()
+        rig, street_s = self._rig, t_s - self._lead_in_s
+        rig.car.drive_until(street_s)
+        image, signals = rig.picture(street_s, self.size, rig.pose), rig.take_signals()
         return Observation(image, signals.shifted(self._lead_in_s)) if self.sends_signals else Observation(image)
 
     def react(self, t_s: float, shown: Shown) -> Mapping[str, float]:
-        car, street_s = self._onboard.car, t_s - self._lead_in_s
+        car, street_s = self._rig.car, t_s - self._lead_in_s
         car.drive_until(street_s)
         if street_s > -self._reaction_frames / self.fps - SAME_TIME_S:
             self._decided.append(self._driver.tyre_rad(shown.image))
@@ -108,14 +108,14 @@ class Trip:
         steering_rad = float(car.steer(street_s + self.command_s, wanted_rad))
         if is_driving:
             place = float(car.point.real), float(car.point.imag), float(car.offset_m), float(car.speed_mps)
-            self._note(Moment(street_s, *place, steering_rad, shown.age_s, shown.is_prediction), shown)
+            self._note(TripSample(street_s, *place, steering_rad, shown.age_s, shown.is_prediction), shown)
         return {"steering": steering_rad} if self.sends_signals else {}
 
-    def _note(self, moment: Moment, shown: Shown) -> None:
-        self.moments.append(moment)
-        self._squares += moment.offset_m**2
-        if self.watcher:
-            self.watcher(moment, shown)
+    def _note(self, sample: TripSample, shown: Shown) -> None:
+        self.samples.append(sample)
+        self._squares += sample.offset_m**2
+        if self.on_sample:
+            self.on_sample(sample, shown)
 
 
 def count_reversals(steering_rad: list[float]) -> int:

@@ -9,7 +9,7 @@ from genpd.teleop.ends import Worker
 from genpd.teleop.video_sender import PushedFrame
 
 
-class Watcher:
+class TriggerRunner:
     """Runs a trigger on a camera's frames. One that cannot keep up sees only the newest. It is called under a lock.
 
     Args:

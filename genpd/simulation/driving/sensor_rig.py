@@ -21,7 +21,7 @@ CALIBRATION_S, CALIBRATION_FPS, CALIBRATION_SIZE = 12.0, 15, Size(256, 160)
 WEAVE_RAD, WEAVE_RATES = 0.035, (2.3, 5.1)
 
 
-class Onboard:
+class SensorRig:
     """What a vehicle has to send: pictures from its pose, and a noisy speedometer and gyro."""
 
     def __init__(self, street: Street, start_s: float) -> None:
@@ -56,13 +56,13 @@ def calibrated(predictor: "Predictor", command_s: float, size: Size = CALIBRATIO
     from genpd.predictors.calibrating import calibrate
     from genpd.predictors.egomotion import Calibration
 
-    onboard = Onboard(choose_streets("calibration", 1, CALIBRATION_S)[0], 0.0)
+    rig = SensorRig(choose_streets("calibration", 1, CALIBRATION_S)[0], 0.0)
     times_s, frames, steering = np.arange(0, CALIBRATION_S, 1 / CALIBRATION_FPS), [], []
     for t_s in times_s.tolist():
-        onboard.car.drive_until(t_s)
-        frames.append(Frame(onboard.picture(t_s, size, onboard.pose), t_s))
-        steering.append(onboard.car.autopilot_rad() + WEAVE_RAD * sum(math.sin(rate * t_s) for rate in WEAVE_RATES))
-        onboard.car.steer(t_s + command_s, steering[-1])
-    signals = Signals({**onboard.take_signals(), **Signals.from_columns(times_s, steering=steering)})
+        rig.car.drive_until(t_s)
+        frames.append(Frame(rig.picture(t_s, size, rig.pose), t_s))
+        steering.append(rig.car.autopilot_rad() + WEAVE_RAD * sum(math.sin(rate * t_s) for rate in WEAVE_RATES))
+        rig.car.steer(t_s + command_s, steering[-1])
+    signals = Signals({**rig.take_signals(), **Signals.from_columns(times_s, steering=steering)})
     learned = calibrate(predictor, frames, signals, CALIBRATION_FPS)
     return learned and Calibration(learned.survey, learned.fits)

@@ -8,7 +8,7 @@ import numpy as np
 from genpd.scenes.camera import AHEAD_OF_AXLE_M
 from genpd.simulation.driving.car import DEPARTURE_M, Car
 from genpd.simulation.driving.driver import HALF_VIEW_RAD, RANGES_M, REACTION_S, Gains, Steering
-from genpd.simulation.driving.street import Place, Street
+from genpd.simulation.driving.street import RoutePoint, Street
 
 DRIVERS, ELITE, ROUNDS = 240, 16, 5
 FIRST_GAINS, FIRST_SPREAD, MIN_SPREAD = (0.15, 0.15, 0.03), 1.2, 0.05  # spreads are of the logarithm
@@ -17,7 +17,7 @@ STEP_S = 0.05
 SEARCHED_M = np.arange(0, 2 * RANGES_M[-1], 0.1)
 
 
-class Rehearsal:
+class GainSearch:
     """Finds the gains with the least lane error on some streets, by the cross-entropy method.
 
     For a held frame this is the real task but for the pixels. A predictor acts as some shorter delay would.
@@ -72,8 +72,8 @@ class Rehearsal:
             squares += np.where(has_departed, DEPARTURE_M, car.offset_m) ** 2
         return np.sqrt(squares.mean(axis=0) / self._frames)
 
-    def _stacked_places(self, t_s: float) -> Place:
-        return Place(
+    def _stacked_places(self, t_s: float) -> RoutePoint:
+        return RoutePoint(
             *(np.array(values)[:, None] for values in zip(*(one.at(t_s) for one in self._streets), strict=True))
         )
 

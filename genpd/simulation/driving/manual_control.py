@@ -1,4 +1,4 @@
-"""The driver's seat of `genpd drive --play`: a person's wheel, an autopilot that stands by, and the score."""
+"""Manual control in `genpd drive --play`: a person's wheel, an autopilot that stands by, and the score."""
 
 import math
 from collections import defaultdict
@@ -27,7 +27,7 @@ class Score:
         return math.sqrt(self.squares / self.seconds) if self.seconds else None
 
 
-class Seat:
+class ManualControl:
     """The autopilot drives until the wheel is turned, and again from a departure until the car is back on the line.
 
     Args:
