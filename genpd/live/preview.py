@@ -67,13 +67,10 @@ class Preview:
         if self._error:
             raise self._error
         displays = self._operator.displays
-        comparison = Comparison.of(self._operator.render(now), self._size)
+        delayed, predicted = comparison = Comparison.of(self._operator.render(now), self._size)
         self._scorer.add_pictures(comparison, now)
-        is_cut = self._cut.is_cut(comparison.predicted, now, displays.get(0))
-        panels = [
-            Panel("Delayed feed", comparison.delayed, is_cut),
-            Panel("Predictive display", comparison.predicted, is_cut),
-        ]
+        is_cut = self._cut.is_cut(predicted, now, displays.get(0))
+        panels = [Panel("Delayed feed", delayed, is_cut), Panel("Predictive display", predicted, is_cut)]
         alerts = self._link.alerts(is_cut, self.feed.trouble)
         return PageView(now, panels, alerts, [*self.feed.notes, *signal_notes(displays)], self._status(now))
 

@@ -45,7 +45,8 @@ def paint(canvas: Array, quads: Quads, sight: Sight, light: Light, shown: Array 
     rows = rows[(quads.fade[rows] > 0) & (np.linalg.det(to_pixels[rows]) > 1e-6)]
     boxes, depth_m, keep = _bounds(to_pixels[rows], sight.camera.size)
     if only is not None:
-        keep &= ((boxes[:, None, :2] < only[:, 2:]) & (boxes[:, None, 2:] > only[:, :2])).all(axis=2).any(axis=1)
+        spans = np.minimum(boxes[:, None, 2:], only[:, 2:]) - np.maximum(boxes[:, None, :2], only[:, :2])
+        keep &= (spans.min(axis=2) > 0).any(axis=1)
     rows, boxes, depth_m = rows[keep], boxes[keep], depth_m[keep]
     if not len(rows):
         return
