@@ -15,7 +15,7 @@ from genpd.core.errors import InputError
 from genpd.core.signals import Series, Signals
 from genpd.core.size import Size
 from genpd.datamodules.splits import first_unseen_frames
-from genpd.datamodules.windows import Clip, Window, share_of
+from genpd.datamodules.windows import Clip, Window
 from genpd.scenes import View
 from genpd.scenes.scene import Uncover
 from genpd.simulation.scenario import CONDITIONING_FRAMES, SEGMENT_FRAMES, Scenario
@@ -144,15 +144,26 @@ def by_clip(episodes: Sequence[Episode]) -> list[Episode]:
     return sorted(episodes, key=lambda episode: order[episode.window])
 
 
+def group_episodes(episodes: Sequence[Episode]) -> list[Sequence[Episode]]:
+    """Return the groups that run together, each of one clip, so that it is decoded and detected once."""
+    clips = (list(of_clip) for _, of_clip in groupby(by_clip(episodes), key=lambda episode: episode.window))
+    return [clip[at : at + MAX_SHARED_EPISODES] for clip in clips for at in range(0, len(clip), MAX_SHARED_EPISODES)]
+
+
+def count_frames(groups: Iterable[Sequence[Episode]]) -> int:
+    """Count the frames that are served for these groups."""
+    return sum(len(group[0].window.indices) for group in groups)
+
+
 class EpisodeDataModule(LightningDataModule):
-    """Serves this process's episodes. Those of one clip run together, so that it is decoded and detected once.
+    """Serves one process's episodes, a frame at a time.
 
     Args:
-        episodes: The whole run's.
+        groups: From `group_episodes`.
         size: The frames' size.
         stretch: Stretch frames instead of cropping them.
         signals: Read the drives' signals.
-        is_wanted: False for an episode that is finished, and for all once a model has failed.
+        is_stopped: Tells whether to serve no more, as when a model has failed.
         on_skip: Told of each clip that cannot be decoded.
     """
 
@@ -160,28 +171,28 @@ class EpisodeDataModule(LightningDataModule):
 
     def __init__(
         self,
-        episodes: Sequence[Episode],
+        groups: Iterable[Sequence[Episode]],
         size: Size,
         stretch: bool,
         signals: bool,
-        is_wanted: Callable[[Episode], bool],
+        is_stopped: Callable[[], bool],
         on_skip: Callable[[Skipped], None],
     ) -> None:
         super().__init__()
-        self.episodes = by_clip(episodes)
+        self.groups = groups
         self.size = size
         self.stretch = stretch
         self.signals = signals
-        self.is_wanted = is_wanted
+        self.is_stopped = is_stopped
         self.on_skip = on_skip
 
     def test_dataloader(self) -> Iterator[EpisodeFrame]:
-        for group in self._groups():
+        for group in takewhile(lambda _: not self.is_stopped(), self.groups):
             window = group[0].window
             frames = frames_of(group, self.size, self.stretch, self._signals_of(window))
             try:
                 with closing(frames):
-                    yield from takewhile(lambda frame: self.is_wanted(frame.episodes[0]), frames)
+                    yield from takewhile(lambda _: not self.is_stopped(), frames)
             except InputError as error:
                 self.on_skip(Skipped(f"{window.drive.name}, clip at frame {window.start}", str(error), True))
 
@@ -189,14 +200,8 @@ class EpisodeDataModule(LightningDataModule):
         return batch  # frames cross the link as 8-bit arrays
 
     def remaining(self) -> int:
-        """Count the frames that this process has yet to serve."""
-        return sum(len(group[0].window.indices) for group in self._groups())
-
-    def _groups(self) -> Iterator[Sequence[Episode]]:
-        assert self.trainer
-        own = share_of(self.episodes, self.trainer.global_rank, self.trainer.world_size)
-        for _, of_clip in groupby(filter(self.is_wanted, own), key=lambda episode: episode.window):
-            yield from _in_groups(list(of_clip))
+        """Count the frames to serve, if `groups` is a list."""
+        return count_frames(self.groups)
 
     def _signals_of(self, window: Window) -> Signals:
         """A log that cannot be read leaves the pictures to be simulated without it."""
@@ -245,12 +250,8 @@ def frames_of_clip(clip: Clip, scenarios: Iterable[Scenario], offsets: int, seed
         window = Window(_DecodedClip(clip, count), np.arange(count), CONDITIONING_FRAMES, clip.fps)
     for scenario in scenarios:
         episodes = plan_episodes([replace(window, fps=scenario.replay_fps or clip.fps)], scenario, offsets, seed)
-        for group in _in_groups(episodes):
+        for group in group_episodes(episodes):
             yield from frames_of(group, clip.size, False, clip.signals)
-
-
-def _in_groups(episodes: Sequence[Episode]) -> Iterator[Sequence[Episode]]:
-    return (episodes[start : start + MAX_SHARED_EPISODES] for start in range(0, len(episodes), MAX_SHARED_EPISODES))
 
 
 class _DecodedClip(Drive):

@@ -5,15 +5,19 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import cv2
 import psutil
 import torch
 
 from genpd.core.errors import PredictionError
+from genpd.core.progress import progress_bar
 
 MAX_PROCESSES = 4
+
+#: One process's work. It is given the numbers of its tasks, as it asks for them, and what to call after each step.
+Work = Callable[[Iterator[int], Callable[[], None]], None]
 
 
 def forkable_cores() -> int:
@@ -24,14 +28,31 @@ def forkable_cores() -> int:
     return min(cv2.getNumThreads(), psutil.cpu_count(logical=False) or 1, MAX_PROCESSES)  # OpenCV knows the quota
 
 
-@contextmanager
-def forked(work: Callable[[int], None], count: int) -> Iterator[None]:
-    """Run `work(1)` to `work(count - 1)` in a copy each, beside the block, and all on one thread.
+def run_forked(work: Work, processes: int, tasks: int, label: str, steps: int) -> None:
+    """Run `work` here and in copies, each on one thread, under one bar of `steps`. The next free one takes a task.
 
     Raises:
         PredictionError: If a copy failed or was killed.
     """
-    copies = [multiprocessing.get_context("fork").Process(target=_run, args=(work, rank)) for rank in range(1, count)]
+    context = multiprocessing.get_context("fork")
+    taken, done = context.Value("q", processes), context.RawArray("q", processes)
+
+    def tasks_of(rank: int) -> Iterator[int]:
+        number = rank
+        while number < tasks:
+            yield number
+            with taken.get_lock():
+                number, taken.value = taken.value, taken.value + 1
+
+    def run(rank: int) -> None:
+        def count_step() -> None:
+            done[rank] += 1
+            if not rank:
+                bar.update(sum(done) - bar.n)
+
+        work(tasks_of(rank), count_step)
+
+    copies = [context.Process(target=_run_copy, args=(run, rank)) for rank in range(1, processes)]
     with ExitStack() as undo:
         undo.callback(cv2.setNumThreads, cv2.getNumThreads())
         undo.callback(torch.set_num_threads, torch.get_num_threads())
@@ -41,9 +62,11 @@ def forked(work: Callable[[int], None], count: int) -> Iterator[None]:
             copy.start()
             undo.callback(copy.join)
             undo.callback(copy.terminate)
-        yield
+        bar = undo.enter_context(progress_bar(label, steps))  # after the forks, since it starts a thread
+        run(0)
         for copy in copies:
             copy.join()
+        bar.update(sum(done) - bar.n)
     if any(copy.exitcode for copy in copies):
         raise PredictionError("A worker process stopped early. Repeat the command with --devices 1 to continue.")
 
@@ -54,9 +77,9 @@ def is_orphaned() -> bool:
     return parent is not None and not parent.is_alive()
 
 
-def _run(work: Callable[[int], None], rank: int) -> None:
+def _run_copy(run: Callable[[int], None], rank: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C reaches the original too, which then ends this copy
     try:
-        work(rank)
+        run(rank)
     except KeyboardInterrupt:
         sys.exit(1)

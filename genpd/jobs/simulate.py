@@ -1,24 +1,33 @@
 """The outage simulation: run each strategy on each episode, resume where a run stopped, and report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
 from typing import Any
 
 import numpy as np
 from lightning import Callback
+from lightning.pytorch.callbacks import LambdaCallback
 
 from genpd.callbacks.episode_journal import EpisodeJournal
 from genpd.callbacks.meters import PeakMemory, RolloutTimer
 from genpd.callbacks.progress import Progress
 from genpd.core.errors import InputError
 from genpd.core.progress import say
-from genpd.datamodules.simulation import Episode, EpisodeDataModule, by_clip, cut_clips, plan_episodes
+from genpd.datamodules.simulation import (
+    Episode,
+    EpisodeDataModule,
+    by_clip,
+    count_frames,
+    cut_clips,
+    group_episodes,
+    plan_episodes,
+)
 from genpd.datamodules.splits import choose_unseen
 from genpd.datamodules.windows import Window, require_windows, share_of
 from genpd.display.display import MAX_AGE_MS
 from genpd.jobs.evaluate import SLOW_MODEL_CLIPS
-from genpd.jobs.forking import forkable_cores, forked, is_orphaned
+from genpd.jobs.forking import forkable_cores, is_orphaned, run_forked
 from genpd.jobs.launch import device_name, make_trainer, shared_run
 from genpd.jobs.reported import Reporting, work_and_report
 from genpd.jobs.request import FAST_SIZE, Request
@@ -164,18 +173,22 @@ class Simulation:
                 say(f"{name}: {note}")
 
     def _simulate(self, run: RunFolder, callbacks: Sequence[Callback]) -> None:
-        done = set(map(episode_of, run.records("episode")))
-        if done and self.trainer.is_global_zero:
+        trainer, done = self.trainer, set(map(episode_of, run.records("episode")))
+        if done and trainer.is_global_zero:
             say(f"Resuming {run.path}: {len(done)} of {len(self.episodes)} episodes are done.")
-        pending = [episode for episode in by_clip(self.episodes) if episode_of(episode.key) not in done]
-        count = min(len(pending), forkable_cores() if self._gains_by_forking() else 1)
-        if count <= 1:
-            self._test(run, pending, [Progress(), *callbacks])
+        pending = [episode for episode in self.episodes if episode_of(episode.key) not in done]
+        groups = group_episodes(pending)
+        processes = min(len(groups), forkable_cores() if self._gains_by_forking() else 1)
+        if processes <= 1:
+            share = set(share_of(by_clip(self.episodes), trainer.global_rank, trainer.world_size))
+            self._test(run, group_episodes([one for one in pending if one in share]), [Progress(), *callbacks])
             return
-        for episode in pending:
-            episode.window.drive.close()  # a decoder does not survive a fork
-        with forked(lambda rank: self._test(RunFolder(run.path), share_of(pending, rank, count), []), count):
-            self._test(run, share_of(pending, 0, count), [Progress()])
+
+        def work(numbers: Iterator[int], count_step: Callable[[], None]) -> None:
+            counter = LambdaCallback(on_test_batch_end=lambda *_, **__: count_step())
+            self._test(RunFolder(run.path), (groups[number] for number in numbers), [counter])
+
+        run_forked(work, processes, len(groups), EpisodeDataModule.label, count_frames(groups))
 
     def _gains_by_forking(self) -> bool:
         """Whether all that is charged to the clock is as quick on one core, and the user has asked for nothing else."""
@@ -185,17 +198,17 @@ class Simulation:
         is_light = all(isinstance(predictor, MotionPredictor | Persistence) for predictor in predictors)
         return is_light and not (config.detector or config.inpainting) and prod(self.size) <= prod(FAST_SIZE)
 
-    def _test(self, run: RunFolder, episodes: Sequence[Episode], callbacks: Sequence[Callback]) -> None:
-        trainer, config, wanted = self.trainer, self.module.config, set(episodes)
+    def _test(self, run: RunFolder, groups: Iterable[Sequence[Episode]], callbacks: Sequence[Callback]) -> None:
+        trainer, config = self.trainer, self.module.config
         self.module.problems = problems = ProblemLog(run)
 
-        def is_wanted(episode: Episode) -> bool:
-            return episode in wanted and not (problems.has_failed(PIPELINE, "") or is_orphaned())
+        def is_stopped() -> bool:
+            return problems.has_failed(PIPELINE, "") or is_orphaned()
 
         filming = Filming(run.path, choose_samples(self.episodes), self.save_videos)
         trainer.callbacks += [EpisodeJournal(run, config, filming), *callbacks]  # type: ignore[attr-defined]
         uses_signals = config.signals and any(predictor.uses_signals for predictor in self.module.predictors.values())
-        data = EpisodeDataModule(self.episodes, self.size, self.data.stretch, uses_signals, is_wanted, problems.skip)
+        data = EpisodeDataModule(groups, self.size, self.data.stretch, uses_signals, is_stopped, problems.skip)
         trainer.test(self.module, datamodule=data, verbose=False)
         trainer.strategy.barrier()
 

@@ -231,7 +231,7 @@ def test_forked_processes_give_the_rows_of_one(genpd, drives, monkeypatch):
     assert genpd(*argv, "--out", "one").status == 0
     monkeypatch.setattr("genpd.jobs.simulate.forkable_cores", lambda: 2)
     assert genpd(*argv, "--out", "out").status == 0
-    assert len(list(Path("out/journal").iterdir())) == 2
+    assert sum('"episode"' in path.read_text() for path in Path("out/journal").iterdir()) == 2
     assert frames_of("out") == frames_of("one")
     assert summary("out")["predict"]["mad"] == summary("one")["predict"]["mad"]
 
@@ -239,7 +239,7 @@ def test_forked_processes_give_the_rows_of_one(genpd, drives, monkeypatch):
 def test_a_run_whose_forked_process_dies_says_so_and_resumes(genpd, drives, monkeypatch):
     argv = [*FLOW, *drives, "--strategy", "hold", "--offsets", 1, "--out", "out"]
     monkeypatch.setattr("genpd.jobs.simulate.forkable_cores", lambda: 2)
-    monkeypatch.setattr("genpd.jobs.forking._run", lambda *_: os._exit(9))
+    monkeypatch.setattr("genpd.jobs.forking._run_copy", lambda *_: os._exit(9))
     result = genpd(*argv)
     assert (result.status, "stopped early" in result.err) == (1, True)
     assert genpd(*argv).status == 0
