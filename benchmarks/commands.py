@@ -8,6 +8,7 @@ wherever one runs, so the figures are those of all that surrounds a model.
 
 import argparse
 import json
+import os
 import shutil
 import tempfile
 from itertools import islice
@@ -22,8 +23,10 @@ from genpd.core.size import Size
 from genpd.jobs.predict import Replay
 from genpd.jobs.request import Request
 from genpd.jobs.train import Training
+from genpd.scenes import StreetScene
 from genpd.sources import DataSettings
 from genpd.sources.opening import open_drive
+from genpd.sources.writer import write_video
 
 SIZE = Size(512, 320)
 SMALL_RUNS = {
@@ -81,17 +84,22 @@ def time_report(folder: Path) -> None:
             report(f"report on {rows_each * copies:,} rows of {command}", merge, make_run(folder, command, copies))
 
 
-def start_training(footage: Path) -> None:
-    """Find, cut and split the footage, as `train.py --model warpnet` does before it encodes a clip."""
-    Training(Request(["warpnet"], [str(footage)]))
+def start_training(steps: int, *footage: Path) -> None:
+    """Find, cut, split and hash the footage, as `train.py --model warpnet` does before it encodes a clip."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["GENPD_CACHE"] = cache  # or a second run would find the hashes there
+        Training(Request(["warpnet"], list(map(str, footage)), options={"train": {"steps": steps}}))
 
 
 def time_train(folder: Path) -> None:
-    """Time a lone drive and a data set, at two sizes."""
-    for seconds in (360, 3600):
-        report(f"start training on {seconds} s of 1080p", start_training, make_video(folder, seconds))
+    """Time the preset's run, which uses all of a drive, and a short one on drives and data sets of two sizes."""
+    for seconds, steps in ((360, 2000), (360, 10), (3600, 10)):
+        report(f"start {steps} steps on {seconds} s of 1080p", start_training, steps, make_video(folder, seconds))
+    held_out, scene = folder / "val" / "street.mp4", StreetScene(1)  # the generated snippets are copies of each other
+    write_video(held_out, (scene.render(index / 15, SIZE) for index in range(34)), 15)
     for names in (15_000, 150_000):
-        report(f"start training on {names:,} Cityscapes names", start_training, make_cityscapes(folder, names))
+        tree = make_cityscapes(folder, names)
+        report(f"start 10 steps on {names:,} Cityscapes names", start_training, 10, tree, held_out)
 
 
 def train(steps: int) -> None:
@@ -103,8 +111,8 @@ def train(steps: int) -> None:
 
 def time_steps(folder: Path) -> None:
     """Time a training step, as the difference between two runs."""
-    short_s, long_s = (report(f"train {steps} steps", train, steps) for steps in (10, 210))
-    print(f"a step: {5 * (long_s - short_s):.1f} ms")
+    short_s, long_s = (report(f"train {steps} steps", train, steps) for steps in (10, 110))
+    print(f"a step: {10 * (long_s - short_s):.1f} ms")
 
 
 def predict_tensors(batch: int, horizon: int) -> None:

@@ -29,7 +29,7 @@ from genpd.sources.synthetic import SceneDrive
 
 UP_TO, FILES, PICTURES, VALIDATED = "@", "files:", "pictures:", "validated:"
 HASHED_WHOLE_S = 180  # of more footage than this, only the clips that are used are hashed
-HASH_BUDGET = 1000  # frames, unless they would lie further apart than this:
+HASH_BUDGET = 400  # frames, unless they would lie further apart than this:
 MAX_HASH_SPACING_S = 0.5
 PROBE_SPACING_S = 1.5  # within a clip, whose two ends are always probed
 PROBED_SIBLINGS = 8
@@ -50,19 +50,15 @@ def entries_for(spans: Mapping[Drive, range], used: Iterable[Window], margin_s: 
         entries.add(_exact_name(drive) + ("" if is_whole else f"{UP_TO}{span.stop}"))
         if not isinstance(drive, SceneDrive):
             hashed[drive] = np.arange(span.start, span.stop - (0 if is_whole else round(margin_s * drive.fps)))
-    if _seconds(hashed) > HASHED_WHOLE_S:
+    seconds = sum(len(frames) / drive.fps for drive, frames in hashed.items())
+    if is_long := seconds > HASHED_WHOLE_S:
         hashed = {drive: _covered(windows) for drive, windows in by_drive(used).items() if drive in hashed}
-    seconds = _seconds(hashed)
     spacing_s = min(MAX_HASH_SPACING_S, seconds / HASH_BUDGET)
-    with progress_bar("Hashing pictures", len(hashed), seconds > HASHED_WHOLE_S) as bar:
+    with progress_bar("Hashing pictures", len(hashed), is_long) as bar:
         for drive, frames in hashed.items():
             entries.add(_pictures_entry(drive, frames, max(1, int(spacing_s * drive.fps))))
             bar.update()
     return frozenset(entries)
-
-
-def _seconds(frames: Mapping[Drive, np.ndarray]) -> float:
-    return sum(len(indices) / drive.fps for drive, indices in frames.items())
 
 
 def _covered(windows: Sequence[Window]) -> np.ndarray:

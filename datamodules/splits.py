@@ -66,7 +66,7 @@ def split(
     """Split footage by journey, or a lone journey in time.
 
     The `val` and `test` parts are never trained on. Without a `val` part, a fifth of the journeys is held out, from
-    real footage where there is enough of it. No copy of training footage is validated on.
+    real footage where there is enough of it. No copy of a training clip is validated on.
 
     Args:
         training: Every window that could be trained on.
@@ -88,19 +88,17 @@ def split(
             kept, remaining = _outside(training, held_out), _outside(remaining, held_out)
         if kept:
             trained = record_of(kept, (), training_clips)
-            validation, _, copies = choose_unseen(held_out, trained_on | trained, validation_clips)
-            if copies and training_clips:  # what lies between the clips that are used must not be validated on either
-                trained = record_of(kept)
-                validation = choose_unseen(held_out, trained_on | trained, validation_clips).windows
-            if validation:
+            if validation := choose_unseen(held_out, trained_on | trained, validation_clips).windows:
                 return Split(kept, validation, trained | record_of((), validation))
         held_out = []
     # There is one journey, or there are only copies of one.
-    if training and (candidates := choose_unseen(candidates, trained_on).windows):
+    while training and candidates:
         journey, lone = max(by_journey(candidates).items(), key=lambda item: len(item[1]))
-        kept, validation = _divide_in_time(by_journey(training)[journey], lone)
-        validation = spread(validation, validation_clips)
-        return Split(kept, validation, record_of(kept, validation, training_clips))
+        kept, end = _divide_in_time(by_journey(training)[journey], lone)
+        validation, _, copies = choose_unseen(end, trained_on, validation_clips)
+        if not copies:
+            return Split(kept, validation, record_of(kept, validation, training_clips))
+        candidates = choose_unseen(candidates, trained_on).windows  # only now is every clip worth decoding
     raise InputError(
         "Training needs a drive outside `val` and `test` folders, and one that these weights have not seen, "
         "to validate on. Add footage, or choose other built-in scenes with `data.first_scene`."

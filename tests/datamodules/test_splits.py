@@ -58,7 +58,7 @@ def test_a_copy_of_training_footage_is_left_out(tmp_path, record, kind):
     assert (names(chosen.windows), chosen.available, [skip.name for skip in chosen.skipped]) == ({"other"}, 2, ["copy"])
 
 
-@pytest.mark.parametrize("budget", [1000, 1])
+@pytest.mark.parametrize("budget", [400, 1])
 def test_of_a_longer_recording_only_the_part_that_was_trained_on_is_left_out(tmp_path, monkeypatch, budget):
     monkeypatch.setattr("genpd.datamodules.seen.HASH_BUDGET", budget)
     whole = frames(136, seed=1)
@@ -75,8 +75,9 @@ def test_of_long_footage_only_the_clips_used_are_decoded_and_their_copies_are_re
     monkeypatch.setattr("genpd.datamodules.seen.HASHED_WHOLE_S", 1)
     original, decoded, decode = frames(340, seed=1), set(), VideoDrive.frame
     windows = windows_in(save_video(tmp_path / "a.mp4", original))
+    earlier = record_of(windows_in(save_video(tmp_path / "other.mp4", frames(17, seed=2))))
     monkeypatch.setattr(VideoDrive, "frame", lambda drive, index: decoded.add(index) or decode(drive, index))
-    parts = split(windows, windows, frozenset(), validation_clips=1, training_clips=2)
+    parts = split(windows, windows, earlier, validation_clips=1, training_clips=2)
     used = spread(parts.training, 2)
     assert decoded == {index for window in [*used, *parts.validation] for index in window.indices}
     assert min(unseen_starts(tmp_path / "a.mp4", parts.record)) > parts.training[-1].start
@@ -87,12 +88,15 @@ def test_of_long_footage_only_the_clips_used_are_decoded_and_their_copies_are_re
     assert parts.validation[0].start in marked
 
 
-def test_a_copy_of_a_long_training_drive_is_not_validated_on_between_the_clips_used(tmp_path, monkeypatch):
+def test_of_long_footage_no_copy_of_a_clip_that_is_used_is_validated_on(tmp_path, monkeypatch):
     monkeypatch.setattr("genpd.datamodules.seen.HASHED_WHOLE_S", 1)
     for name, seed in {"a.mp4": 1, "b.mkv": 1, "c.mp4": 2}.items():
         save_video(tmp_path / name, frames(102, seed))
     windows = windows_in(tmp_path)
-    assert names(split(windows, windows, frozenset(), training_clips=2).validation) == {"c"}
+    parts = split(windows, windows, frozenset(), training_clips=2)
+    used, _ = spread(parts.training, 2)
+    assert (used.drive.name, names(parts.validation)) == ("a", {"b"})
+    assert used.start not in [window.start for window in parts.validation]
 
 
 def test_two_drives_that_begin_and_end_in_black_are_two(tmp_path):
@@ -177,6 +181,13 @@ def test_a_lone_drive_is_split_in_time_with_a_gap_and_only_its_end_is_scored_lat
     parts = split(windows, [window for window in windows if window.start % 17 == 0], frozenset())
     assert parts.validation[0].start - parts.training[-1].indices[-1] >= GAP_S * 15
     assert unseen_starts(tmp_path / "a.mp4", parts.record) == [one.start for one in parts.validation] == [136, 153]
+
+
+def test_a_lone_drive_whose_end_was_seen_in_a_copy_is_validated_before_that(tmp_path):
+    whole = frames(170, seed=1)
+    earlier = record_of(windows_in(save_video(tmp_path / "end.mkv", whole[140:])))
+    windows = windows_in(save_video(tmp_path / "a.mp4", whole))
+    assert [window.start for window in split(windows, windows, earlier).validation] == [102, 119]
 
 
 def test_a_lone_drive_that_is_short_or_seen_is_refused(tmp_path):
