@@ -59,7 +59,8 @@ def choose_moments(batch: dict[str, Tensor]) -> Moments:
     clips = torch.arange(count, device=device)[:, None]
 
     def take(name: str, indices: Tensor) -> Tensor:
-        return batch[name][clips, indices].float()
+        rows = (clips * batch[name].shape[1] + indices).flatten()  # whole frames are copied quicker than indexed
+        return batch[name].flatten(0, 1).index_select(0, rows).unflatten(0, indices.shape).float()
 
     ages, ahead = torch.arange(PAIRS + 1, device=device), torch.arange(horizon, device=device)
     behind = now - 1 - ages[:-1].minimum(pairs - 1)
@@ -74,8 +75,8 @@ def choose_moments(batch: dict[str, Tensor]) -> Moments:
     newest, future = frames[:, :1], take("pictures", now + 1 + ahead)
     hindsight = _chained(take("flows", now + ahead))[clips, chosen].flatten(0, 1)
     stale_error = (future - newest).abs().mean((1, 2, 3)).repeat_interleave(chosen.shape[1]) / 255
-    newest, truth = newest.repeat_interleave(chosen.shape[1], 0), future[clips, chosen].flatten(0, 1)[:, None]
-    return Moments(past, chosen + 1.0, newest / 255, truth / 255, hindsight, stale_error)
+    newest, truth = newest.repeat_interleave(chosen.shape[1], 0), take("pictures", now + 1 + chosen).flatten(0, 1)
+    return Moments(past, chosen + 1.0, newest / 255, truth[:, None] / 255, hindsight, stale_error)
 
 
 def mirrored(moments: Moments) -> Moments:
