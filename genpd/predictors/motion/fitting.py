@@ -24,6 +24,8 @@ FIT_PAIRS = 4  # over which the velocity is fitted: enough to even out a stride,
 OUTLIER_LEVELS, DAMPING, GROWTH_DAMPING = 15.0, 0.002, 3000.0
 MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
 MIN_UPRIGHT, MIN_ENDS = 0.12, 0.07  # the shares of its edges that show motion across and down; a painted line lacks one
+# No foot is in this share of the rows. Its height over the camera's, and the correlation of its pixels' x and y.
+SKY_SHARE, MIN_STATURE, MAX_SLANT = 1 / 3, 0.25, 0.6
 MIN_INWARDS = 0.5  # the shift at which a thing at a side is coming in
 AHEAD_CELLS, AHEAD_SHARE = 12, 0.6  # how far ahead of it to look, and the share of its speed that keeps up with it
 # Its mismatch with the oldest frame, over the background's; and the same if it may be a part of something larger.
@@ -80,7 +82,7 @@ class Fit:
             self._refine(index, weights)
         weights, pixels = self._compare()
         pixels = cv2.morphologyEx(pixels, cv2.MORPH_OPEN, np.ones((3, 1), np.uint8))
-        if cv2.countNonZero(pixels) < MIN_PIXELS or not self._has_its_shape(pixels):
+        if cv2.countNonZero(pixels) < MIN_PIXELS or not self._has_its_shape(pixels) or not self._stands(pixels):
             return None
         if not stays(self.search, self._bounds(pixels), self.motion[:2] * -self.ages[1]):
             return None
@@ -139,6 +141,16 @@ class Fit:
             and cv2.countNonZero(pixels) >= MIN_SOLIDITY * (cv2.contourArea(hull(pixels)) + width + height)
             and xx - xy * xy / (yy + 1) >= MIN_UPRIGHT * (xx + yy + 1)
             and yy - xy * xy / (xx + 1) >= MIN_ENDS * (xx + yy + 1)
+        )
+
+    def _stands(self, pixels: np.ndarray) -> bool:
+        """Whether it stands on the ground. Treetops do not, nor do the dashes of a line, which match one another."""
+        _, top, _, height = self._bounds(pixels)
+        rows, spread = len(self.search.scenery_mismatch), cv2.moments(pixels, binaryImage=True)
+        return bool(
+            top + height > SKY_SHARE * rows
+            and height >= MIN_STATURE * (top + height - rows / 2)
+            and spread["mu11"] ** 2 <= MAX_SLANT**2 * spread["mu20"] * spread["mu02"]
         )
 
     def _keeps_up(self, pixels: np.ndarray) -> bool:

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from genpd.predictors.motion.fields import warp
-from genpd.predictors.motion.forecast import Flows, MotionPredictor
+from genpd.predictors.motion.forecast import MotionPredictor
+from genpd.predictors.motion.keyframes import Flows
 from genpd.predictors.motion.track import Track
 
 # How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.

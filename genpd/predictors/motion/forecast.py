@@ -16,6 +16,7 @@ from genpd.predictors.base import Forecast, Predictor
 from genpd.predictors.history import History
 from genpd.predictors.motion.bounds import bounded
 from genpd.predictors.motion.canvas import Canvas, WarpField
+from genpd.predictors.motion.keyframes import Flows, Keyframes
 from genpd.predictors.motion.mover import Mover
 from genpd.predictors.motion.movers import find_movers
 from genpd.predictors.motion.steering import steerable
@@ -25,10 +26,7 @@ from genpd.predictors.persistence import HeldFrame
 # Motion is followed at full speed for this many steps, then eases to a halt over so many more.
 FULL_SPEED_STEPS, EASING_STEPS = 8.0, 8.0
 LOOK_AHEAD_STEPS = 6  # a mover gets a layer if the scenery's flow would have missed it by then
-FRAMES_PER_PASS = 8
 
-#: Maps numbers of steps ahead to the scenery's backward flow at each: float32 (N, h, w, 2), in cells.
-Flows = Callable[[Sequence[float]], np.ndarray]
 #: Maps the scenery's backward flow, float32 (h, w, 2) in cells, and the time that it is for, to the flow to draw.
 Correction = Callable[[np.ndarray, float], np.ndarray]
 
@@ -50,10 +48,10 @@ class MotionPredictor(Predictor):
             return HeldFrame(history.frames[-1], is_blind=True)
         if track.is_still:
             return steerable(MotionForecast(track, partial(_no_flows, track.thumbnail(0).cells.shape[:2])), track)
-        flows = self.extrapolate(track)
+        flows = Keyframes(self.extrapolate(track))
         movers, blobs = find_movers(track)
         if movers:
-            flow = bounded(flows([LOOK_AHEAD_STEPS])[0])
+            flow = bounded(flows.at(LOOK_AHEAD_STEPS))
             movers = [mover for mover in movers if mover.is_missed_by(flow, LOOK_AHEAD_STEPS)]
         return steerable(MotionForecast(track, flows, movers, blobs), track)
 
@@ -74,7 +72,7 @@ class MotionForecast(Forecast):
         self.step_s = track.step_s
         self.flows = flows
         self._canvas_of = partial(Canvas, self.origin.pixels, track.thumbnail(0).colour, blobs=blobs)
-        self.canvas = self._canvas_of(movers)
+        self._lift(movers)
         self.correction: Correction | None = None
         self.fixed: np.ndarray | None = None
         self._latest: tuple[float, WarpField] | None = None
@@ -83,11 +81,11 @@ class MotionForecast(Forecast):
         """Return to the scenery the movers that turn out to be part of it. Call it before anything is drawn."""
         kept = [mover for mover in self.canvas.movers if not is_scenery(mover)]
         if len(kept) < len(self.canvas.movers):
-            self.canvas = self._canvas_of(kept)
+            self._lift(kept)
 
     def scenery_flow(self, t_s: float) -> np.ndarray:
         """Return the flow that a correction would be given for `t_s`."""
-        return self.canvas.undisturbed(self.flows([self._steps_to(t_s)]))[0]
+        return self._scenery.at(self._steps_to(t_s))
 
     def corrected(self, correction: Correction, fixed: np.ndarray | None = None) -> Forecast:
         """Return this forecast with `correction` applied to the scenery's flow, in place of any earlier one.
@@ -107,28 +105,29 @@ class MotionForecast(Forecast):
     def render(self, times_s: Sequence[float]) -> Tensor:
         width, height = self.origin.size
         frames = np.empty((len(times_s), 3, height, width), np.float32)
-        for start in range(0, len(times_s), FRAMES_PER_PASS):
-            some = slice(start, start + FRAMES_PER_PASS)
-            for frame, field in zip(frames[some], self._fields(times_s[some]), strict=True):
-                for plane, channel in zip(frame, cv2.split(self.canvas.draw(field)), strict=True):
-                    np.divide(channel, np.float32(255), out=plane)
+        for frame, t_s in zip(frames, times_s, strict=True):
+            for plane, channel in zip(frame, cv2.split(self.at(t_s).pixels), strict=True):
+                np.divide(channel, np.float32(255), out=plane)
         return torch.from_numpy(frames)
+
+    def _lift(self, movers: Sequence[Mover]) -> None:
+        canvas, flows = self._canvas_of(movers), self.flows
+        scenery = Keyframes(lambda steps: canvas.undisturbed(flows(steps)))
+        self.canvas, self._scenery = canvas, scenery
+        self._bounded = Keyframes(lambda steps: np.stack([bounded(scenery.at(ahead)) for ahead in steps]))
 
     def _field(self, t_s: float) -> WarpField:
         """Return one time's field, and keep it: a display asks for the picture and then for its mask."""
         latest = self._latest
         if latest is None or latest[0] != t_s:
-            latest = self._latest = t_s, self._fields([t_s])[0]
+            latest = self._latest = t_s, self._drawn(t_s)
         return latest[1]
 
-    def _fields(self, times_s: Sequence[float]) -> list[WarpField]:
-        steps = [self._steps_to(t_s) for t_s in times_s]
-        flows = self.canvas.undisturbed(self.flows(steps))
-        return list(map(self._drawn, flows, steps, times_s))
-
-    def _drawn(self, flow: np.ndarray, steps: float, t_s: float) -> WarpField:
+    def _drawn(self, t_s: float) -> WarpField:
+        steps = self._steps_to(t_s)
         if not self.correction:
-            return self.canvas.field(bounded(flow), steps)
+            return self.canvas.field(self._bounded.at(steps), steps)
+        flow = self._scenery.at(steps)
         corrected = self.correction(flow.copy(), t_s)
         return self.canvas.field(bounded(corrected, self.fixed), steps, corrected - flow)
 

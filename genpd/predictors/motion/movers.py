@@ -8,10 +8,7 @@ from genpd.predictors.motion.fields import NEIGHBOURS, median_motion
 from genpd.predictors.motion.fitting import Fit, stays
 from genpd.predictors.motion.mover import Mover, hull
 from genpd.predictors.motion.newcomers import find_newcomers
-from genpd.predictors.motion.search import (
-    Search,
-    surroundings,
-)
+from genpd.predictors.motion.search import Search, surroundings
 from genpd.predictors.motion.thumbnail import CELL
 from genpd.predictors.motion.track import Track
 

@@ -16,6 +16,7 @@ from genpd.predictors.motion.track import Track
 
 REACH, MAX_CANDIDATES = 12, 6
 SHIFTS = np.arange(-REACH, REACH + 1)
+ROW_STEP = 2  # road users are upright, so the sweep loses little by skipping rows
 NOISE_LEVELS, MAX_GAIN_LEVELS, MIN_PEAK = 6, 30, 2.0
 MAX_CLIMB, MAX_SLOPE = 1.0, 0.25  # road users move along the ground: so much up or down, plus this share of sideways
 SAME_SHARE = 0.4  # of a thing's speed against the whole picture: how far the flow of its parts may differ
@@ -35,8 +36,8 @@ def mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def planes(picture: np.ndarray) -> np.ndarray:
-    """Stack the colours of (H, W, 3) as (3 H, W), on which comparisons are several times quicker."""
-    return np.concatenate(cv2.split(picture))
+    """Stack the colours of (H, W, 3 or 4) as (3 H, W), on which comparisons are several times quicker."""
+    return np.concatenate(cv2.split(picture)[:3])
 
 
 def blend(mismatches: Sequence[np.ndarray]) -> np.ndarray:
@@ -58,21 +59,25 @@ class Search:
     """
 
     def __init__(self, track: Track) -> None:
-        self.pictures = [track.thumbnail(index).colour for index in range(3)]
-        self.newest = planes(self.pictures[0])
+        newest, *older = (track.thumbnail(index).colour for index in range(3))
+        self.newest = planes(newest)
         flows = [track.pair(index).flow for index in range(2)]
         wholes = np.cumsum([median_motion(flow) * CELL for flow in flows], axis=0)
         self.flow, self.whole = flows[0] * CELL, wholes[0]
-        self.scenery_mismatch = cv2.min(*self._followed([surroundings(flow) for flow in flows]))
-        unmoved = [self._swept(index + 1, [x], y)[0] for index, (x, y) in enumerate(wholes)]
-        self.whole_mismatch = cv2.min(*unmoved)
+        quick = [cv2.cvtColor(picture, cv2.COLOR_RGB2RGBA) for picture in older]  # OpenCV warps four colours quicker
+        self.scenery_mismatch = cv2.min(*self._followed(quick, [surroundings(flow) for flow in flows]))
+        unmoved = (planes(_shifted(picture, *whole)) for picture, whole in zip(older, wholes, strict=True))
+        self.whole_mismatch = cv2.min(*(mismatch(self.newest, picture) for picture in unmoved))
         self.change = _pooled(reduced(self.whole_mismatch, CELL))
         further = min(3, 1 + track.spans[1] / track.spans[0])
-        sweeps = self._swept(1, SHIFTS, wholes[0, 1]), self._swept(2, SHIFTS * further, wholes[1, 1])
-        mismatches = [*map(blend, zip(*sweeps, strict=True)), blend(self._followed(flows))]
-        self.gains = self._gains(mismatches)
+        sweeps = (
+            _sweep(newest, older[0], SHIFTS, wholes[0, 1]),
+            _sweep(newest, older[1], SHIFTS * further, wholes[1, 1]),
+        )
+        followed = blend(self._followed(quick, flows))
+        self.gains = self._gains([*map(blend, zip(*sweeps, strict=True)), followed[::ROW_STEP]])
         self.gains[-1] *= self.is_level(self.flow)
-        self.is_moving = self.change > 1.2 * _pooled(reduced(mismatches[-1], CELL)) + 2
+        self.is_moving = self.change > 1.2 * _pooled(reduced(followed, CELL)) + 2
         self.free = np.ones(self.flow.shape[:2], np.uint8)
 
     def is_level(self, shifts: np.ndarray) -> np.ndarray:
@@ -108,24 +113,35 @@ class Search:
         cv2.floodFill(cells, None, (x, y), 2, flags=8)
         return Candidate(cv2.dilate((cells == 2).view(np.uint8), NEIGHBOURS), shift)
 
-    def _followed(self, flows: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return the mismatches with the two older frames, when each pair moves by its flow."""
+    def _followed(self, older: Sequence[np.ndarray], flows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the mismatches with the two `older` frames, when each pair moves by its flow."""
         chained = flows[0], flows[0] + warp(flows[1], flows[0])
-        return [mismatch(self.newest, planes(image)) for image in map(warp, self.pictures[1:], chained)]
-
-    def _swept(self, index: int, shifts: Sequence[float] | np.ndarray, down: float) -> list[np.ndarray]:
-        """Return the mismatch with an older frame at each sideways shift."""
-        (width, height), lefts, top = size_of(self.pictures[0]), [round(shift) for shift in shifts], round(down)
-        pad = max(map(abs, lefts))
-        padded = cv2.copyMakeBorder(self.pictures[index], abs(top), abs(top), pad, pad, cv2.BORDER_REPLICATE)
-        older = planes(padded[abs(top) + top :][:height])
-        return [mismatch(self.newest, older[:, pad + left : pad + left + width]) for left in lefts]
+        return [mismatch(self.newest, planes(image)) for image in map(warp, older, chained)]
 
     def _gains(self, mismatches: Sequence[np.ndarray]) -> np.ndarray:
         """Score pixels before pooling them, so that the background of a thin thing does not count against it."""
-        ceiling = np.full_like(self.scenery_mismatch, MAX_GAIN_LEVELS)
-        gains = (cv2.addWeighted(self.scenery_mismatch, 1, left, -2, -NOISE_LEVELS) for left in mismatches)
-        return np.stack([_pooled(reduced(cv2.min(gain, ceiling), CELL)) for gain in gains])
+        scenery = np.ascontiguousarray(self.scenery_mismatch[::ROW_STEP])
+        ceiling = np.full_like(scenery, MAX_GAIN_LEVELS)
+        gains = np.concatenate(
+            [cv2.min(cv2.addWeighted(scenery, 1, left, -2, -NOISE_LEVELS), ceiling) for left in mismatches]
+        )
+        cells = cv2.resize(reduced(gains, ROW_STEP), None, fx=ROW_STEP / CELL, fy=1)
+        return np.stack([_pooled(one) for one in cells.reshape(-1, *self.flow.shape[:2])])
+
+
+def _shifted(picture: np.ndarray, across: float, down: float, margin: int = 0) -> np.ndarray:
+    """Return what lies that far from each pixel, to the nearest one, with `margin` more columns on either side."""
+    (width, height), left, top = size_of(picture), round(across), round(down)
+    padded = cv2.copyMakeBorder(picture, *[abs(top)] * 2, *[abs(left) + margin] * 2, cv2.BORDER_REPLICATE)
+    return padded[abs(top) + top :, abs(left) + left :][:height, : width + 2 * margin]
+
+
+def _sweep(newest: np.ndarray, older: np.ndarray, shifts: np.ndarray, down: float) -> Iterator[np.ndarray]:
+    """Yield the mismatch of two pictures at each sideways shift, on every `ROW_STEP`-th row."""
+    lefts = shifts.round().astype(int).tolist()
+    margin = max(map(abs, lefts))
+    ours, wider = planes(newest[::ROW_STEP]), planes(_shifted(older, 0, down, margin)[::ROW_STEP])
+    return (mismatch(ours, wider[:, margin + left :][:, : ours.shape[1]]) for left in lefts)
 
 
 def surroundings(flow: np.ndarray) -> np.ndarray:

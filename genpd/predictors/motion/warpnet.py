@@ -18,8 +18,9 @@ from genpd.predictors.motion.augment import augment_clip, jitter_intervals
 from genpd.predictors.motion.cues import gather_cues, past_of
 from genpd.predictors.motion.examples import choose_moments, make_example
 from genpd.predictors.motion.fields import resize, size_of
-from genpd.predictors.motion.forecast import Flows, MotionPredictor
+from genpd.predictors.motion.forecast import MotionPredictor
 from genpd.predictors.motion.format_1 import UpgradedFolder
+from genpd.predictors.motion.keyframes import Flows
 from genpd.predictors.motion.muon import Muon
 from genpd.predictors.motion.network import Encoding, MotionNetwork
 from genpd.predictors.motion.objective import rollout_loss
