@@ -30,6 +30,7 @@ MIN_INWARDS = 0.5  # the shift at which a thing at a side is coming in
 AHEAD_CELLS, AHEAD_SHARE = 12, 0.6  # how far ahead of it to look, and the share of its speed that keeps up with it
 # Its mismatch with the oldest frame, over the background's; and the same if it may be a part of something larger.
 MAX_OLD_MISMATCH, MAX_PART_MISMATCH = 0.62, 0.25
+QUICK = 8.0  # per step
 TIE_LEVELS, LIMB_LEVELS = 4, 16  # mismatches this close are a tie; one this far above the usual is no scenery
 
 
@@ -88,7 +89,7 @@ class Fit:
             return None
         for index in range(2, len(self.ages)):
             self._refine(index, weights * pixels)
-        if not self._lasts(pixels, MAX_PART_MISMATCH if is_in_blob or self._keeps_up(pixels) else MAX_OLD_MISMATCH):
+        if not self._is_no_chance_match(pixels, is_in_blob):
             return None
         outline = self._to_the_side(hull(self._with_limbs(pixels)) + self.corner)
         body = np.zeros(self.cells.shape, np.float32)
@@ -163,12 +164,20 @@ class Fit:
         own = (speeds[self.cell_box] * _shares(pixels)).sum()
         return bool(abs(own - 1) < SAME_SHARE and np.median(ahead[:, :AHEAD_CELLS]) > AHEAD_SHARE)
 
-    def _lasts(self, pixels: np.ndarray, limit: float) -> bool:
-        """Whether it is no chance match: what was in view of it fits the oldest frame too."""
+    def _is_no_chance_match(self, pixels: np.ndarray, is_in_blob: bool) -> bool:
+        """Whether what was in view of it fits the oldest frame too.
+
+        A quick layer sweeps over much, and the stripes of a passing kerb or fence can seem to run inwards. So all
+        that it would carry must fit, and closely if it has only just come in.
+        """
         sources = self.corner[0] + np.arange(pixels.shape[1]) - self.motion[0] * self.ages[-1]
-        pixels = pixels * ((sources >= 0) & (sources < self.search.scenery_mismatch.shape[1]))
-        old, rival = (cv2.mean(left, pixels)[0] for left in (self._mismatch(len(self.ages) - 1), self.rival))
-        return cv2.countNonZero(pixels) >= MIN_PIXELS and old < limit * rival
+        was_in_view = (sources >= 0) & (sources < self.search.scenery_mismatch.shape[1])
+        is_quick = abs(self.motion[0]) > QUICK
+        is_doubtful = is_in_blob or self._keeps_up(pixels) or (is_quick and pixels[:, ~was_in_view].any())
+        judged = (cv2.fillConvexPoly(pixels.copy(), hull(pixels), 1) if is_quick else pixels) * was_in_view
+        old, rival = (cv2.mean(left, judged)[0] for left in (self._mismatch(len(self.ages) - 1), self.rival))
+        limit = MAX_PART_MISMATCH if is_doubtful else MAX_OLD_MISMATCH
+        return cv2.countNonZero(pixels * was_in_view) >= MIN_PIXELS and old < limit * rival
 
     def _with_limbs(self, pixels: np.ndarray) -> np.ndarray:
         """Add what touches it from above or below and is no scenery either: legs and wheels do not move rigidly."""
