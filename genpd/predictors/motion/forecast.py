@@ -113,8 +113,9 @@ class MotionForecast(Forecast):
     def _lift(self, movers: Sequence[Mover]) -> None:
         canvas, flows = self._canvas_of(movers), self.flows
         scenery = Keyframes(lambda steps: canvas.undisturbed(flows(steps)))
+        scenery.at(0)  # runs the network here, and not while a screen waits
         self.canvas, self._scenery = canvas, scenery
-        self._bounded = Keyframes(lambda steps: np.stack([bounded(scenery.at(ahead)) for ahead in steps]))
+        self._bounded = Keyframes(lambda steps: bounded(scenery.at(*steps))[None], batch=1)
 
     def _field(self, t_s: float) -> WarpField:
         """Return one time's field, and keep it: a display asks for the picture and then for its mask."""
