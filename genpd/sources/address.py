@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from genpd.core.errors import InputError
 
-CAMERA = re.compile(r"camera:(.+)|([0-9]{1,3}|/dev/.+)")
+CAMERA = re.compile(r"camera:(.+)|([0-9]{1,3}|/dev/(?!shm/).+)")  # /dev/shm is a folder in memory
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/+(.*)", re.DOTALL)
 RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp", "allowed_media_types": "video"}
 # The system's usual receive buffer is smaller than one keyframe.

@@ -66,7 +66,7 @@ def test_an_unknown_scheme_is_refused_without_its_password():
         find_address("rtps://me:hush@cam")
 
 
-@pytest.mark.parametrize("path", ["drive.mp4", "0.mp4", "C:/videos/a.mp4", "./0", "synthetic"])
+@pytest.mark.parametrize("path", ["/dev/shm/drive.mp4", "drive.mp4", "0.mp4", "C:/videos/a.mp4", "./0", "synthetic"])
 def test_a_path_is_no_address(path):
     assert find_address(path) is None
 
