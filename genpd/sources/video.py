@@ -71,7 +71,11 @@ class VideoDrive(Drive):
         super().__init__(name, times_s, usual_fps(times_s))
 
     def content_id(self) -> str:
-        return fingerprint([self.path])
+        return fingerprint([self.path]) + (f":{self.camera}" if self.camera else "")
+
+    @cached_property
+    def identities(self) -> list[str]:
+        return [self.identity, f"{self.kind}:{fingerprint([self.path])}"]
 
     def frame(self, index: int) -> np.ndarray:
         return self._bit_depth.to_8_bits(self._stored, index, len(self.times_s))
@@ -104,7 +108,9 @@ class VideoDrive(Drive):
             raise InputError(f"{self.path} has no video stream {asked}. Give `data.stream` {_either(moving)}.")
         if any(streams[place].codec_context is None for place in moving):
             raise InputError(f"{self.path} has a codec that FFmpeg cannot decode. Export it as H.264.")
-        chosen = max(moving, key=lambda place: streams[place].width * streams[place].height) if asked is None else asked
+        largest = max(moving, key=lambda place: streams[place].width * streams[place].height)
+        chosen = largest if asked is None else asked
+        self.camera = "" if chosen == largest else str(chosen)
         if others := [place for place in moving if place != chosen]:
             self._leave_out(f"has other video streams than {chosen}. `data.stream` {_either(others)} reads another.")
         return chosen

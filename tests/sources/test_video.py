@@ -214,6 +214,8 @@ def test_the_largest_stream_is_read_and_the_other_listed(tmp_path):
     largest, asked = (find_footage([str(tmp_path)], DataSettings(stream=stream)) for stream in (None, 0))
     assert (len(largest.drives[0].frame(0)), len(asked.drives[0].frame(0))) == (32, 16)
     assert "`stream` 0" in largest.skipped[0].reason
+    assert largest.drives[0].identity != asked.drives[0].identity  # by which encoded clips and hashes are cached
+    assert largest.drives[0].identity in asked.drives[0].identities
 
 
 @pytest.mark.parametrize(("codec", "pix_fmt"), [("libx264", "yuv420p"), ("mjpeg", "yuvj420p")])
