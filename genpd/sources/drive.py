@@ -123,7 +123,7 @@ class Drive(ABC):
     def pictures(self, index: int, sizes: Sequence[Size], stretch: bool = False) -> list[np.ndarray]:
         """Return one frame at several sizes, decoding it once."""
         frame = self.frame(index)
-        return [fit(frame, size, stretch) for size in sizes]
+        return [frame if size == frame.shape[1::-1] else fit(frame, size, stretch) for size in sizes]
 
     def close(self) -> None:  # noqa: B027
         """Release any open file. Reading again reopens it."""
