@@ -92,14 +92,12 @@ def start_training(steps: int, *footage: Path) -> None:
 
 
 def time_train(folder: Path) -> None:
-    """Time the preset's run, which uses all of a drive, and a short one on drives and data sets of two sizes."""
+    """Time the preset's run, which uses all of a drive, and a short one on drives of two lengths and a data set."""
     for seconds, steps in ((360, 2000), (360, 10), (3600, 10)):
         report(f"start {steps} steps on {seconds} s of 1080p", start_training, steps, make_video(folder, seconds))
     held_out, scene = folder / "val" / "street.mp4", StreetScene(1)  # the generated snippets are copies of each other
     write_video(held_out, (scene.render(index / 15, SIZE) for index in range(34)), 15)
-    for names in (15_000, 150_000):
-        tree = make_cityscapes(folder, names)
-        report(f"start 10 steps on {names:,} Cityscapes names", start_training, 10, tree, held_out)
+    report("start 10 steps on 150,000 Cityscapes names", start_training, 10, make_cityscapes(folder, 150_000), held_out)
 
 
 def train(steps: int) -> None:
@@ -123,7 +121,7 @@ def predict_tensors(batch: int, horizon: int) -> None:
 
 def time_python(folder: Path) -> None:
     """Time large batches and a long horizon."""
-    for batch, horizon in ((1, 8), (8, 8), (80, 8), (1, 640)):
+    for batch, horizon in ((8, 8), (80, 8), (1, 640)):
         result_mib = batch * horizon * 12 * SIZE.width * SIZE.height / 2**20
         report(f"predict() of {batch} x {horizon} frames, {result_mib:.0f} MiB", predict_tensors, batch, horizon)
 

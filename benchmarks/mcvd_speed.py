@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from genpd.predictors.mcvd import Architecture, Mcvd
-from genpd.predictors.mcvd.norms import Condition
+from genpd.predictors.mcvd.norms import Conditioning
 from genpd.predictors.mcvd.samplers import make_sampler
 from genpd.predictors.mcvd.unet import UNet
 from genpd.predictors.trainable import WEIGHTS_FILE
@@ -70,11 +70,11 @@ def main() -> None:
     network.to(device)
     context = torch.rand(1, architecture.past_frames, 3, side, side).to(device)
     frames, noisy = 2 * context.flatten(1, 2) - 1, torch.randn(1, architecture.block_channels, side, side).to(device)
-    condition = Condition(predictor.as_input(frames))
+    condition = Conditioning(predictor.as_input(frames))
 
     def plain(block: Tensor, label: int) -> Tensor:
         with sdpa_kernel(SDPBackend.MATH):
-            return network(block, torch.full((1,), label, device=device), Condition(frames))
+            return network(block, torch.full((1,), label, device=device), Conditioning(frames))
 
     def tuned(block: Tensor, label: int) -> Tensor:
         return predictor.network(predictor.as_input(block), torch.full((1,), label, device=device), condition).float()

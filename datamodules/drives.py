@@ -19,7 +19,7 @@ from genpd.core.size import Size
 from genpd.datamodules.batches import ClipDataset, collate
 from genpd.datamodules.examples import StackedExamples, encode_clips
 from genpd.datamodules.loading import ForkSafeLoader, TrainingOrder, training_seed
-from genpd.datamodules.splits import Chosen, Split, choose_unseen, chose_checkpoint, split
+from genpd.datamodules.splits import Selection, Split, choose_unseen, chose_checkpoint, split
 from genpd.datamodules.windows import (
     Window,
     check_window_size,
@@ -133,7 +133,7 @@ class DriveDataModule(LightningDataModule):
             candidates |= {(window.drive, window.fps, window.start): window for window in windows}
         return split(list(candidates.values()), self._scored[0], trained_on, self.val_clips, self.train_clips)
 
-    def choose_test(self, trained_on: frozenset[str]) -> Chosen:
+    def choose_test(self, trained_on: frozenset[str]) -> Selection:
         """Return the test clips for weights with this record. They hold nothing that this has served for training."""
         footage = choose_split(self.footage, self.settings.split)
         windows, too_short = cut_windows(footage.drives, self.settings, self.clips)
@@ -142,7 +142,7 @@ class DriveDataModule(LightningDataModule):
         )
         skipped = footage.skipped + too_short + chosen.skipped
         require_windows(chosen.windows, skipped)
-        return Chosen(chosen.windows, chosen.available + uncut_count(windows, self.settings), skipped)
+        return Selection(chosen.windows, chosen.available + uncut_count(windows, self.settings), skipped)
 
     @cached_property
     def train_dataset(self) -> ClipDataset:

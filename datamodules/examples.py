@@ -75,7 +75,7 @@ class StackedExamples(Dataset[dict[str, Example]]):
 
 
 @dataclass(frozen=True)
-class Encoder:
+class ExampleEncoder:
     """Fills `examples` with `recipe.variants` examples of each window, each seeded by its place.
 
     Attributes:
@@ -150,7 +150,7 @@ def encode_clips(clips: ClipDataset, module: Any, cache: Path, seed: int) -> Cac
         cache.expanduser() / digest_of(identify(encoding, windows)), len(windows) * recipe.variants
     )
     device = module.encoding_device
-    encoder = Encoder(windows, clips.reader, module.predictor.encode, device, recipe, examples, seed)
+    encoder = ExampleEncoder(windows, clips.reader, module.predictor.encode, device, recipe, examples, seed)
     own = share_of(range(len(windows)), trainer.global_rank, trainer.world_size)
     missing = [window for window in own if not encoder.is_done(window)]
     processes = forkable_processes() // trainer.num_devices if module.predictor.encodes_on_cpu else 1

@@ -55,7 +55,7 @@ def decode(text: str) -> np.ndarray:
     return np.frombuffer(packed, np.int8).reshape(-1, LENGTH)
 
 
-class Likeness(IntEnum):
+class Similarity(IntEnum):
     """How a picture compares with others. `CLOSE` is how a frame looks beside the next."""
 
     BLANK, UNLIKE, CLOSE, SAME = range(4)
@@ -68,10 +68,10 @@ class HashIndex:
         self._hashes = hashes[hashes.any(axis=1)].astype(np.float32)
         self._norms = np.linalg.norm(self._hashes, axis=1)
 
-    def likeness(self, query: np.ndarray) -> Likeness:
+    def similarity(self, query: np.ndarray) -> Similarity:
         """Tell how like the nearest of them a picture is."""
         if not query.any():
-            return Likeness.BLANK
+            return Similarity.BLANK
         query = query.astype(np.float32)
         cosines = self._hashes @ query / (self._norms * np.linalg.norm(query))
         near = self._hashes[cosines > MIN_COSINE]
@@ -79,5 +79,5 @@ class HashIndex:
         near, query = near.reshape(-1, BANDS, LENGTH // BANDS), query.reshape(BANDS, -1)
         agreement = (2 * (near * query).sum(-1) + BAND_NOISE) / ((near**2).sum(-1) + (query**2).sum(-1) + BAND_NOISE)
         if (agreement > MIN_BAND_AGREEMENT).all(axis=1).any():
-            return Likeness.SAME
-        return Likeness.CLOSE if (cosines > CLOSE_COSINE).any() else Likeness.UNLIKE
+            return Similarity.SAME
+        return Similarity.CLOSE if (cosines > CLOSE_COSINE).any() else Similarity.UNLIKE

@@ -17,12 +17,12 @@ from typing import Self
 
 import numpy as np
 
-from genpd.core.digests import file_digest
+from genpd.core.cache import read_cache, write_cache
+from genpd.core.digests import file_digest, fingerprint
 from genpd.core.errors import InputError
-from genpd.core.files import fingerprint, recall, remember
 from genpd.core.progress import progress_bar
 from genpd.datamodules import picture_hash
-from genpd.datamodules.picture_hash import HashIndex, Likeness
+from genpd.datamodules.picture_hash import HashIndex, Similarity
 from genpd.datamodules.windows import Window, by_drive, spread
 from genpd.sources import Drive
 from genpd.sources.synthetic import SceneDrive
@@ -85,11 +85,11 @@ def _pictures_entry(drive: Drive, frames: np.ndarray, step: int) -> str:
     runs = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
     indices = [index for run in runs for index in np.union1d(run[::step], run[-1:]).tolist()]
     key = [drive.identity, [file_digest(path) for path in drive.files(indices)], indices, step]
-    if not (entry := recall("pictures", key)):
+    if not (entry := read_cache("pictures", key)):
         with closing(drive):
             hashes = [picture_hash.hash_frame(drive, index) for index in indices]
         entry = f"{PICTURES}{(step - 1) / drive.fps:.3f}:{picture_hash.encode(hashes)}"
-        remember("pictures", key, entry)
+        write_cache("pictures", key, entry)
     return entry
 
 
@@ -120,7 +120,7 @@ class Seen:
         self._kinds = {name.partition(":")[0] for name in self._ends}
         self._families = {name.rpartition(":")[0] for name in self._ends}
         self._first_unseen: dict[Drive, float] = {}
-        self._probed: dict[tuple[Drive, int], Likeness] = {}
+        self._probed: dict[tuple[Drive, int], Similarity] = {}
 
     @classmethod
     def in_validation(cls, trained_on: Iterable[str]) -> Self:
@@ -183,19 +183,19 @@ class Seen:
             return True
         if not self._pictures or isinstance(drive, SceneDrive):
             return False
-        best, frames = Likeness.BLANK, range(window.start, int(window.indices[-1]) + 1)
+        best, frames = Similarity.BLANK, range(window.start, int(window.indices[-1]) + 1)
         for probe in self._probes(frames, drive.fps):
-            best = max(best, likeness := self._likeness(drive, probe, self._pictures))
-            for index in (probe - 1, probe + 1) if likeness is Likeness.CLOSE else ():
+            best = max(best, similarity := self._similarity(drive, probe, self._pictures))
+            for index in (probe - 1, probe + 1) if similarity is Similarity.CLOSE else ():
                 if index in frames:
-                    best = max(best, self._likeness(drive, index, self._pictures))
-            if best is Likeness.SAME:
+                    best = max(best, self._similarity(drive, index, self._pictures))
+            if best is Similarity.SAME:
                 return True
-        return None if best is Likeness.BLANK else False
+        return None if best is Similarity.BLANK else False
 
-    def _likeness(self, drive: Drive, index: int, pictures: HashIndex) -> Likeness:
+    def _similarity(self, drive: Drive, index: int, pictures: HashIndex) -> Similarity:
         if (drive, index) not in self._probed:
-            self._probed[drive, index] = pictures.likeness(picture_hash.hash_frame(drive, index))
+            self._probed[drive, index] = pictures.similarity(picture_hash.hash_frame(drive, index))
         return self._probed[drive, index]
 
     def _probes(self, frames: range, fps: float) -> list[int]:

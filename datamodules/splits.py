@@ -18,7 +18,7 @@ MAX_VALIDATION_JOURNEYS = 32
 GAP_S = 2.0  # between the two parts of a lone journey
 
 
-class Chosen(NamedTuple):
+class Selection(NamedTuple):
     """The windows to score, how many there were to choose from, and what was left out."""
 
     windows: list[Window]
@@ -34,7 +34,7 @@ class Split(NamedTuple):
     record: frozenset[str]
 
 
-def choose_unseen(windows: Sequence[Window], trained_on: Iterable[str], count: int | None = None) -> Chosen:
+def choose_unseen(windows: Sequence[Window], trained_on: Iterable[str], count: int | None = None) -> Selection:
     """Spread `count` windows, or take all, over the footage that none of the weights have seen."""
     seen = Seen(trained_on)
     chosen: list[Window] = []
@@ -48,7 +48,7 @@ def choose_unseen(windows: Sequence[Window], trained_on: Iterable[str], count: i
     reason = "left out for every model, because one was trained on that footage or on its journey."
     counts = Counter(window.drive for window in windows if window in left_out)
     skipped = [Skipped(drive.name, f"{clips} clip{'s' * (clips > 1)} {reason}") for drive, clips in counts.items()]
-    return Chosen(chosen, len(windows) - len(left_out), skipped)
+    return Selection(chosen, len(windows) - len(left_out), skipped)
 
 
 def chose_checkpoint(windows: Sequence[Window], trained_on: Iterable[str]) -> set[Window]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from genpd.core.files import cache_folder
+from genpd.core.cache import cache_folder
 
 SWITCHES = {
     "YOLO_OFFLINE": "true",  # no DNS probe, analytics or crash report

@@ -1,15 +1,30 @@
-"""Hashes of whole files. A large file is read once, and again only when the file system says that it changed."""
+"""Hashes of files. A large file is read once, and again only when the file system says that it changed."""
 
 import hashlib
 import time
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from genpd.core.files import recall, remember
+from genpd.core.cache import read_cache, write_cache
 
 LARGE_FILE_BYTES = 16 << 20
 SETTLED_NS = 2 * 10**9  # a file system's clock may be this coarse, so a second write could leave the same times
 UNREADABLE = "unreadable"
+FINGERPRINT_BLOCK_BYTES = 1 << 16
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Recognise files by their sizes and three blocks of each. It is quick, and misses a change elsewhere."""
+    digest = hashlib.sha256()
+    for path in paths:
+        size_bytes = path.stat().st_size
+        digest.update(str(size_bytes).encode())
+        with path.open("rb") as stream:
+            for offset in sorted({0, size_bytes // 2, max(0, size_bytes - FINGERPRINT_BLOCK_BYTES)}):
+                stream.seek(offset)
+                digest.update(stream.read(FINGERPRINT_BLOCK_BYTES))
+    return digest.hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:
@@ -29,8 +44,8 @@ def _settled_digest(path: str, size_bytes: int, *stamps: int) -> str:
     if size_bytes < LARGE_FILE_BYTES:
         return _read_digest(Path(path))
     key = [path, size_bytes, *stamps]
-    if not (digest := recall("digests", key)):
-        remember("digests", key, digest := _read_digest(Path(path)))
+    if not (digest := read_cache("digests", key)):
+        write_cache("digests", key, digest := _read_digest(Path(path)))
     return digest
 
 

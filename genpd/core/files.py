@@ -4,15 +4,11 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from genpd.core.errors import InputError, OutputExistsError
-
-FINGERPRINT_BLOCK_BYTES = 1 << 16
 
 
 def check_output(path: Path, inputs: Iterable[str | Path] = (), overwrite: bool = False) -> None:
@@ -73,41 +69,6 @@ def read_versioned_json(path: Path, newest_version: int) -> dict[str, Any]:
     if is_newer:
         raise InputError(f"{path} has format {content['format_version']}, from a newer genpd. Upgrade genpd.")
     return content
-
-
-def cache_folder() -> Path:
-    """Return where results that can be recomputed are kept: `GENPD_CACHE`, or the user's cache folder."""
-    return Path(os.environ.get("GENPD_CACHE") or user_cache_path("genpd"))
-
-
-def recall(kind: str, key: Any) -> Any:
-    """Return what `remember` kept in the cache under plain values `key`, or None."""
-    with suppress(OSError, ValueError):
-        return json.loads(_cache_file(kind, key).read_bytes())
-    return None
-
-
-def remember(kind: str, key: Any, content: Any) -> None:
-    """Keep plain values in the cache, if it can be written."""
-    with suppress(OSError):
-        write_json(_cache_file(kind, key), content)
-
-
-def _cache_file(kind: str, key: Any) -> Path:
-    return cache_folder() / kind / f"{digest_of(key, 32)}.json"
-
-
-def fingerprint(paths: Iterable[Path]) -> str:
-    """Recognise files by their sizes and three blocks of each. It is quick, and misses a change elsewhere."""
-    digest = hashlib.sha256()
-    for path in paths:
-        size_bytes = path.stat().st_size
-        digest.update(str(size_bytes).encode())
-        with path.open("rb") as stream:
-            for offset in sorted({0, size_bytes // 2, max(0, size_bytes - FINGERPRINT_BLOCK_BYTES)}):
-                stream.seek(offset)
-                digest.update(stream.read(FINGERPRINT_BLOCK_BYTES))
-    return digest.hexdigest()[:16]
 
 
 def digest_of(content: Any, length: int = 10) -> str:

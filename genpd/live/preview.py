@@ -18,7 +18,7 @@ from genpd.metrics.pixels import mad
 from genpd.predictors import Predictor
 from genpd.simulation.episode import route_signals
 from genpd.simulation.traces import Trace
-from genpd.sources.feed import Captured, DriveFeed, Feed
+from genpd.sources.feed import DriveFeed, Feed, FeedFrame
 from genpd.teleop.signal_input import replay_signals
 
 RATE_WINDOW_S = 0.5
@@ -119,7 +119,7 @@ class _Scorer:
         self._truths = deque[_Sample](maxlen=SCORED_PICTURES)
         self._score: dict[str, float] | None = None
 
-    def add_truth(self, frame: Captured) -> None:
+    def add_truth(self, frame: FeedFrame) -> None:
         """It may be called from another thread."""
         self._truths.append(_sample(frame.time_s, frame.pixels))
 

@@ -17,7 +17,7 @@ from genpd.core.size import Size
 from genpd.sources.address import Address
 from genpd.sources.capture_clock import CaptureClock
 from genpd.sources.drive import fit, usual_step
-from genpd.sources.feed import Captured, Feed
+from genpd.sources.feed import Feed, FeedFrame
 from genpd.sources.video import is_raw_stream, to_rgb
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class CaptureFeed(Feed):
         self._clock = CaptureClock(latency_s)
         self.trouble = f"Waiting for a keyframe from {self.name}."
 
-    def frames(self, stop: threading.Event) -> Iterator[Captured]:
+    def frames(self, stop: threading.Event) -> Iterator[FeedFrame]:
         has_worked = False
         while not stop.is_set():
             try:
@@ -72,7 +72,7 @@ class CaptureFeed(Feed):
             self.trouble = trouble
             logger.warning(trouble or f"{self.name} is sending video.")
 
-    def _connection(self, stop: threading.Event) -> Iterator[Captured]:
+    def _connection(self, stop: threading.Event) -> Iterator[FeedFrame]:
         clock, reformatter = self._clock, VideoReformatter()
         first_times_s: list[float] = []
         fps, yielded_s = None, -math.inf
@@ -88,7 +88,7 @@ class CaptureFeed(Feed):
                 continue
             Size(frame.width, frame.height).checked(self.name)
             pixels = to_rgb(frame, reformatter)
-            yield Captured(fit(pixels, self.size) if self.size else pixels, time_s, fps, clock.is_delay_known)
+            yield FeedFrame(fit(pixels, self.size) if self.size else pixels, time_s, fps, clock.is_delay_known)
             yielded_s = time.monotonic()
 
     def _decoded(self, stop: threading.Event) -> Iterator[tuple[av.VideoFrame, float | None, float]]:

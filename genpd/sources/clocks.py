@@ -49,7 +49,7 @@ def timeline(stamps_s: np.ndarray) -> Timeline:
     return Timeline(order, np.concatenate(times_s), stamps_s[order])
 
 
-def believable(stamps_s: np.ndarray, logged_s: np.ndarray, is_zero: np.ndarray) -> np.ndarray | None:
+def repair_stamps(stamps_s: np.ndarray, logged_s: np.ndarray, is_zero: np.ndarray) -> np.ndarray | None:
     """Return stamps with zero, stuck and stray ones mended from the times of logging, or None if too few are sound."""
     repeats = np.append(False, np.diff(stamps_s) == 0) & ~is_zero
     if is_zero.all() or repeats.sum() > COARSE_SHARE * len(stamps_s):

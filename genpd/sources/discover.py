@@ -6,12 +6,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from genpd.core.errors import InputError
-from genpd.core.names import unique_names
+from genpd.core.names import printable, unique_names
 from genpd.sources.drive import Drive, Skipped
 from genpd.sources.footage import Footage
 from genpd.sources.frames import IMAGE_SUFFIXES
 from genpd.sources.journeys import assign_journeys
-from genpd.sources.non_cameras import named_as, not_a_camera
+from genpd.sources.modality import modality_from_name, not_a_camera
 from genpd.sources.pictures import add_pictures, folder_name
 from genpd.sources.settings import DataSettings
 from genpd.sources.splits import SPLITS, choose_split, split_of
@@ -49,7 +49,8 @@ def survey(sources: Sequence[str], settings: DataSettings) -> Footage:
             first = drives.setdefault((drive.recording, drive.camera), drive)
             first.split = max(first.split, drive.split, key=(None, *SPLITS).index)
     footage.drives = list(drives.values())
-    footage.skipped = _printable(list({skip.reason: skip for skip in footage.skipped}.values()))
+    distinct = {skip.reason: skip for skip in footage.skipped}.values()
+    footage.skipped = [Skipped(printable(skip.name), printable(skip.reason), skip.is_damage) for skip in distinct]
     for drive, name in zip(footage.drives, unique_names(drive.name for drive in footage.drives), strict=True):
         drive.name = name
     assign_journeys(footage.drives)
@@ -95,7 +96,7 @@ def _add_file(footage: Footage, path: Path, settings: DataSettings) -> None:
 
 
 def _add_tree(footage: Footage, root: Path, settings: DataSettings) -> None:
-    is_camera_wanted = not named_as(root.resolve().name, is_whole=True)
+    is_camera_wanted = not modality_from_name(root.resolve().name, is_whole=True)
     folders = list(walk(root, footage.skipped, is_camera_wanted))
     for folder in folders:
         _add_recordings(footage, root, folder, settings, is_camera_wanted)
@@ -114,7 +115,7 @@ def _add_recordings(
         for file in folder.videos + folder.bags
     }
     for path in sorted(folder.path / file for file in folder.videos):
-        if is_camera_wanted and (what := named_as(path.stem)):
+        if is_camera_wanted and (what := modality_from_name(path.stem)):
             footage.skipped.append(Skipped(names[path], not_a_camera(path, what)))
         else:
             footage.add(names[path], partial(VideoDrive, path, names[path], settings.fps, settings.stream))
@@ -128,8 +129,3 @@ def _add_bags(
     from genpd.sources.bags.opening import add_bags  # building ROS's message types is slow
 
     add_bags(footage, files, names, of_folder, settings.topic)
-
-
-def _printable(skipped: list[Skipped]) -> list[Skipped]:
-    """Replace the bytes of a file's name that are not UTF-8."""
-    return [Skipped(unique_names([one.name])[0], unique_names([one.reason])[0], one.is_damage) for one in skipped]

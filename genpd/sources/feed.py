@@ -13,7 +13,7 @@ from genpd.sources.drive import Drive
 
 
 @dataclass(frozen=True)
-class Captured:
+class FeedFrame:
     """A frame of a feed.
 
     Attributes:
@@ -46,7 +46,7 @@ class Feed(ABC):
         self.notes: Sequence[str] = ()
 
     @abstractmethod
-    def frames(self, stop: threading.Event) -> Iterator[Captured]:
+    def frames(self, stop: threading.Event) -> Iterator[FeedFrame]:
         """Yield each frame as soon as it exists, until `stop` is set.
 
         Raises:
@@ -61,7 +61,7 @@ class DriveFeed(Feed):
         super().__init__(drive.name, size)
         self.drive = drive
 
-    def frames(self, stop: threading.Event) -> Iterator[Captured]:
+    def frames(self, stop: threading.Event) -> Iterator[FeedFrame]:
         drive = self.drive
         offsets_s = drive.times_s - drive.times_s[0]
         lap_s = offsets_s[-1] + 1 / drive.fps
@@ -73,7 +73,7 @@ class DriveFeed(Feed):
                 time_s = float(started_s + lap * lap_s + offsets_s[index])
                 if stop.wait(max(0.0, time_s - time.monotonic())):
                     return
-                yield Captured(pixels, time_s, drive.fps)
+                yield FeedFrame(pixels, time_s, drive.fps)
                 laps, into_lap_s = divmod(time.monotonic() - started_s, lap_s)
                 current = int(laps) * len(offsets_s) + int(np.searchsorted(offsets_s, into_lap_s, "right")) - 1
                 position = max(position + 1, current)

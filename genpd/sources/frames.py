@@ -8,14 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from genpd.core.digests import fingerprint
 from genpd.core.errors import InputError
-from genpd.core.files import fingerprint
 from genpd.core.signals import Signals
 from genpd.core.size import Size
 from genpd.sources.bit_depth import BitDepth
-from genpd.sources.clocks import RESTART_GAP_S, believable, mean_fps, timeline
+from genpd.sources.clocks import RESTART_GAP_S, mean_fps, repair_stamps, timeline
 from genpd.sources.drive import Drive, Skipped, usual_fps, usual_step
-from genpd.sources.names import Series, format_1_ends
+from genpd.sources.names import ImageSeries, format_1_ends
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 STAND_IN_FPS = 15.0
@@ -61,7 +61,7 @@ class FramesDrive(Drive):
     kind = "frames"
     path: Path
 
-    def __init__(self, folder: Path, series: Series, name: str, fps: float | None) -> None:
+    def __init__(self, folder: Path, series: ImageSeries, name: str, fps: float | None) -> None:
         self.path, self.name, self.camera = folder, name, series.pattern
         self.names = series.names
         self.left_out: list[Skipped] = []
@@ -70,12 +70,12 @@ class FramesDrive(Drive):
         super().__init__(name, *self._timing(series, fps))
 
     @classmethod
-    def fits(cls, folder: Path, series: Series) -> bool:
+    def fits(cls, folder: Path, series: ImageSeries) -> bool:
         """Whether pictures are in this layout."""
         return True
 
     @classmethod
-    def complete(cls, folder: Path, series: Series) -> tuple[Path, Series]:
+    def complete(cls, folder: Path, series: ImageSeries) -> tuple[Path, ImageSeries]:
         """Return the whole of a recording that is spread over folders.
 
         Raises:
@@ -84,7 +84,7 @@ class FramesDrive(Drive):
         return folder, series
 
     @classmethod
-    def name_for(cls, place: Path, series: Series) -> str | None:
+    def name_for(cls, place: Path, series: ImageSeries) -> str | None:
         """Return the drive's name, in a layout whose files name their recording. `place` is below the root."""
         return None
 
@@ -94,11 +94,11 @@ class FramesDrive(Drive):
         return {}
 
     @classmethod
-    def recording_for(cls, real_folder: Path, series: Series, has_company: bool) -> str:
+    def recording_for(cls, real_folder: Path, series: ImageSeries, has_company: bool) -> str:
         """Return the drive's `recording`, which tells its journey. `has_company`: the folder holds other drives."""
         return f"{real_folder}/{series.pattern}" if has_company else str(real_folder)
 
-    def stored_stamps_s(self, series: Series) -> np.ndarray | None:
+    def stored_stamps_s(self, series: ImageSeries) -> np.ndarray | None:
         """Return each picture's time on the recording's own clock, with NaN for one that has none."""
         return series.stamps_s
 
@@ -121,7 +121,7 @@ class FramesDrive(Drive):
     def frame(self, index: int) -> np.ndarray:
         return self._bit_depth.to_8_bits(lambda at: read_image(self.path / self.names[at]), index, len(self.names))
 
-    def _timing(self, series: Series, fps: float | None) -> tuple[np.ndarray, float]:
+    def _timing(self, series: ImageSeries, fps: float | None) -> tuple[np.ndarray, float]:
         """Return the frames' times and their rate."""
         try:
             stamps_s = self.stored_stamps_s(series)
@@ -133,12 +133,11 @@ class FramesDrive(Drive):
         ticks = series.ticks
         if stamps_s is not None:
             stamps_s, ticks = self._timed(stamps_s, ticks)
-            believed_s = believable(stamps_s, ticks * usual_step(stamps_s), stamps_s == 0)
+            believed_s = repair_stamps(stamps_s, ticks * usual_step(stamps_s), stamps_s == 0)
             if believed_s is not None:
                 return self._by_stamps(believed_s, fps)
-            pauses = np.append(
-                0, np.cumsum(np.abs(np.diff(stamps_s)) > RESTART_GAP_S)
-            )  # which even a coarse clock shows
+            # Even a coarse clock shows the pauses.
+            pauses = np.append(0, np.cumsum(np.abs(np.diff(stamps_s)) > RESTART_GAP_S))
             ticks = ticks + pauses * RESTART_GAP_S * (fps or STAND_IN_FPS)
         if fps is None:
             self.refusal = (
@@ -152,9 +151,8 @@ class FramesDrive(Drive):
         has_time = ~np.isnan(stamps_s)
         if untimed := int((~has_time).sum()):
             first = self.names[int(has_time.argmin())]
-            self.left_out.append(
-                Skipped(self.name, f"Its log has no time for {untimed} of the pictures, such as {first}.")
-            )
+            reason = f"Its log has no time for {untimed} of the pictures, such as {self.path / first}."
+            self.left_out.append(Skipped(self.name, reason))
             self.names = [name for name, is_kept in zip(self.names, has_time, strict=True) if is_kept]
         return stamps_s[has_time], ticks[has_time]
 

@@ -34,7 +34,7 @@ PAUSE_S = 1.5
 
 
 @dataclass
-class Series:
+class ImageSeries:
     """Pictures of one folder whose names differ only in a frame number or a time.
 
     Attributes:
@@ -52,7 +52,7 @@ class Series:
     stamps_s: np.ndarray | None = None
 
 
-def numbered_series(folder: Path, files: Iterable[str]) -> list[Series]:
+def numbered_series(folder: Path, files: Iterable[str]) -> list[ImageSeries]:
     """Group pictures whose names differ only in their frame number or time, and sort each group."""
     alike: dict[tuple[str, ...], list[list[str]]] = defaultdict(list)
     for file in files:
@@ -83,7 +83,7 @@ def format_1_ends(names: Sequence[str]) -> list[tuple[str, str]]:
     return [(min(run)[1], max(run)[1]) for run in runs.values() if len(run) > 1]
 
 
-def _series_of(folder: Path, rows: list[list[str]]) -> Iterable[Series]:
+def _series_of(folder: Path, rows: list[list[str]]) -> Iterable[ImageSeries]:
     """Part names of one shape by the numbers that tell cameras and recordings apart."""
     *columns, _ = zip(*rows, strict=True)
     counts = {place: len(set(columns[place])) for place in range(len(columns) - 2, 0, -2)}
@@ -124,7 +124,7 @@ def _is_clock(texts: Sequence[str], following: str, count: int) -> bool:
     )
 
 
-def _sorted(folder: Path, pattern: str, rows: list[list[str]], counter: int | None, clock: int | None) -> Series:
+def _sorted(folder: Path, pattern: str, rows: list[list[str]], counter: int | None, clock: int | None) -> ImageSeries:
     files = [row[-1] for row in rows]
     numbers = None if counter is None else [_number(row[counter]) for row in rows]
     stamps_ns = None if clock is None else _stamps_ns([row[clock] for row in rows], rows[0][clock + 1])
@@ -145,7 +145,7 @@ def _sorted(folder: Path, pattern: str, rows: list[list[str]], counter: int | No
         assert stamps_ns is not None
         ticks = _ticks(stamps_ns[order])
     stamps_s = stamps_ns[order] / NS if stamps_ns is not None and _are_times(stamps_ns) else None
-    return Series(pattern, [files[row] for row in order], ticks, numbers, stamps_s)
+    return ImageSeries(pattern, [files[row] for row in order], ticks, numbers, stamps_s)
 
 
 def _number(text: str) -> float:

@@ -12,8 +12,8 @@ from genpd.sources.drive import Skipped
 from genpd.sources.footage import Footage
 from genpd.sources.frames import FramesDrive
 from genpd.sources.layouts import LAYOUTS
-from genpd.sources.names import Series, numbered_series
-from genpd.sources.non_cameras import looks_like, named_as, not_a_camera, told_from_twin
+from genpd.sources.modality import modality_from_name, modality_from_pixels, modality_from_twins, not_a_camera
+from genpd.sources.names import ImageSeries, numbered_series
 from genpd.sources.settings import DataSettings
 from genpd.sources.walk import Folder, suffix_of
 
@@ -21,22 +21,22 @@ MAX_TWINS = 100  # that a series is compared with
 
 
 @dataclass
-class Candidate:
+class FoundSeries:
     """A series that is long enough for a drive.
 
     Attributes:
         place: The folder that it was found in, below the root.
         folder: The folder that its names are relative to.
         name: What its layout calls it, which shows that it is a camera's.
-        other: What it is, if not a camera's.
+        modality: What it is, if not a camera's.
     """
 
     place: Path
     folder: Path
-    series: Series
+    series: ImageSeries
     layout: type[FramesDrive]
     name: str | None
-    other: str | None = None
+    modality: str | None = None
 
 
 def add_pictures(
@@ -48,19 +48,19 @@ def add_pictures(
     if is_camera_wanted:
         _mark_non_cameras(found, has_other_cameras=bool(footage.drives))
     neighbours = Counter(one.place for one in found)
-    cameras = Counter(one.place for one in found if not one.other)
+    cameras = Counter(one.place for one in found if not one.modality)
     real = cache(Path.resolve)
     for one in found:
-        has_company = (neighbours if one.other else cameras)[one.place] > 1
+        has_company = (neighbours if one.modality else cameras)[one.place] > 1
         name = one.name or folder_name(root, one.place) + f"/{one.series.pattern}" * has_company
-        if not one.other:
+        if not one.modality:
             if drive := footage.add(name, partial(one.layout, one.folder, one.series, name, settings.fps)):
                 drive.recording = one.layout.recording_for(real(one.folder), one.series, has_company)
         elif has_company:
             advice = "To read it all the same, name its folder alone, and part of its name with `data.topic`."
-            footage.skipped.append(Skipped(name, not_a_camera(one.folder / one.series.pattern, one.other, advice)))
+            footage.skipped.append(Skipped(name, not_a_camera(one.folder / one.series.pattern, one.modality, advice)))
         else:
-            footage.skipped.append(Skipped(name, not_a_camera(one.folder, one.other)))
+            footage.skipped.append(Skipped(name, not_a_camera(one.folder, one.modality)))
 
 
 def folder_name(root: Path, place: Path) -> str:
@@ -69,7 +69,7 @@ def folder_name(root: Path, place: Path) -> str:
     return place.as_posix() if place.parts else root.resolve().name
 
 
-def _chosen(found: list[Candidate], topic: str | None) -> list[Candidate]:
+def _chosen(found: list[FoundSeries], topic: str | None) -> list[FoundSeries]:
     """Keep, of a folder's several series, those with `topic` in their names, if it has any."""
     if topic is None or topic == "all":
         return found
@@ -77,7 +77,7 @@ def _chosen(found: list[Candidate], topic: str | None) -> list[Candidate]:
     return [one for one in found if one.place not in places or topic.lower() in one.series.pattern]
 
 
-def _candidates(footage: Footage, root: Path, folder: Folder, settings: DataSettings) -> Iterator[Candidate]:
+def _candidates(footage: Footage, root: Path, folder: Folder, settings: DataSettings) -> Iterator[FoundSeries]:
     place, strays = folder.path.relative_to(root), len(folder.pictures)
     name = folder_name(root, place)
     try:
@@ -94,7 +94,7 @@ def _candidates(footage: Footage, root: Path, folder: Folder, settings: DataSett
         else:
             if len(whole.names) <= settings.context:
                 continue
-            yield Candidate(place, home, whole, layout, layout.name_for(place, whole))
+            yield FoundSeries(place, home, whole, layout, layout.name_for(place, whole))
         strays -= len(series.names)
     if strays:
         reason = (
@@ -104,7 +104,7 @@ def _candidates(footage: Footage, root: Path, folder: Folder, settings: DataSett
         footage.skipped.append(Skipped(name, reason))
 
 
-def _series_in(folder: Folder) -> list[Series]:
+def _series_in(folder: Folder) -> list[ImageSeries]:
     """Return a folder's series. Formats are kept apart only where they share numbers, as `1.jpg` and its `1.png`."""
     try:
         return numbered_series(folder.path, folder.pictures)
@@ -119,31 +119,31 @@ def _series_in(folder: Folder) -> list[Series]:
         return found
 
 
-def _mark_non_cameras(found: list[Candidate], has_other_cameras: bool) -> None:
+def _mark_non_cameras(found: list[FoundSeries], has_other_cameras: bool) -> None:
     """Go by names, and by a sample where a camera stands beside it: a drawing, or a 16-bit camera, may be alone."""
     general = [one for one in found if not one.name]
     for one in general:
-        one.other = named_as(one.place.name) or named_as(one.series.pattern)
+        one.modality = modality_from_name(one.place.name) or modality_from_name(one.series.pattern)
     _mark_twins(general)
-    unknown = [one for one in general if not one.other]
+    unknown = [one for one in general if not one.modality]
     if len(unknown) + has_other_cameras > 1:
-        looks = [looks_like(one.folder / one.series.names[len(one.series.names) // 2]) for one in unknown]
+        looks = [modality_from_pixels(one.folder / one.series.names[len(one.series.names) // 2]) for one in unknown]
         lengths = {len(one.series.names) for one, look in zip(unknown, looks, strict=True) if look is None}
         for one, look in zip(unknown, looks, strict=True):
             has_camera = len(one.series.names) in lengths or (look == "labels" and bool(lengths or has_other_cameras))
-            one.other = look if has_camera else None
-    if not has_other_cameras and all(one.other and not one.place.parts for one in found):
+            one.modality = look if has_camera else None
+    if not has_other_cameras and all(one.modality and not one.place.parts for one in found):
         for one in found:  # the user pointed straight at them
-            one.other = None
+            one.modality = None
 
 
-def _mark_twins(found: list[Candidate]) -> None:
+def _mark_twins(found: list[FoundSeries]) -> None:
     """Compare series of one length whose paths differ in one name."""
-    alike: dict[tuple, dict[str, Candidate]] = defaultdict(dict)
+    alike: dict[tuple, dict[str, FoundSeries]] = defaultdict(dict)
     for one in found:
         path = (*one.place.parts, one.series.pattern)
         for at, name in enumerate(path):
             alike[len(one.series.names), path[:at], path[at + 1 :]][name] = one
     for (_, _, below), twins in alike.items():
         for name, one in twins.items() if len(twins) > 1 else ():
-            one.other = one.other or told_from_twin(name, islice(twins, MAX_TWINS), is_inner=len(below) > 1)
+            one.modality = one.modality or modality_from_twins(name, islice(twins, MAX_TWINS), is_inner=len(below) > 1)

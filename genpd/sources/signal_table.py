@@ -10,7 +10,7 @@ import numpy as np
 
 from genpd.core.cells import SECONDS_PER_UNIT, TIME_WORDS, decimal_mark, read_numbers, read_times, time_unit_of
 from genpd.core.errors import InputError
-from genpd.core.signals import SIGNAL_NAMES, Signals
+from genpd.core.signals import SIGNAL_NAMES, Series, Signals
 from genpd.core.table import (
     HEAD_ROWS,
     SEPARATORS,
@@ -57,19 +57,12 @@ def read_signals(path: Path) -> Signals:
         since_first_s, first_s = read_times(times, mark, None, NAME_THE_TIME)
         if math.isnan(first_s):
             raise times.error(0, "has no date with one reading. Write it as 2024-12-31 23:59:59.9, or give time_s.")
-        samples = {name: read_numbers(cells, mark) * found[name][1] for name, cells in zip(found, values, strict=True)}
-        return combined(signal_of(name, first_s + since_first_s, column) for name, column in samples.items())
-
-
-def signal_of(name: str, times_s: np.ndarray, values: np.ndarray) -> Signals:
-    """Return one signal, of the rows that have a value."""
-    is_known = np.isfinite(values)
-    return Signals.from_columns(times_s[is_known], **{name: values[is_known]})
-
-
-def combined(parts: Iterable[Signals]) -> Signals:
-    """Return each signal from the first part that has it."""
-    return Signals({name: series for part in reversed(list(parts)) for name, series in part.items()})
+        series: dict[str, Series] = {}
+        for (name, (_, scale)), cells in zip(found.items(), values, strict=True):
+            numbers = read_numbers(cells, mark) * scale
+            is_known = np.isfinite(numbers)  # rows of one time may each hold other signals
+            series.update(Signals.from_columns(first_s + since_first_s[is_known], **{name: numbers[is_known]}))
+        return Signals(series)
 
 
 def signal_rows(lines: Iterable[str], on_error: Callable[[InputError], None] | None = None) -> Iterator[Row]:

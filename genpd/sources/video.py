@@ -9,8 +9,8 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from genpd.core.digests import fingerprint
 from genpd.core.errors import InputError
-from genpd.core.files import fingerprint
 from genpd.core.size import Size
 from genpd.sources import repeats
 from genpd.sources.bit_depth import BitDepth

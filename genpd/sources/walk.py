@@ -11,7 +11,7 @@ from typing import NamedTuple
 from genpd.sources.drive import Skipped
 from genpd.sources.frames import IMAGE_SUFFIXES
 from genpd.sources.layouts import LAYOUTS
-from genpd.sources.non_cameras import named_as, not_a_camera
+from genpd.sources.modality import modality_from_name, not_a_camera
 from genpd.sources.splits import split_of
 from genpd.sources.video import VIDEO_SUFFIXES
 
@@ -56,9 +56,8 @@ def walk(root: Path, skipped: list[Skipped], is_camera_wanted: bool) -> Iterator
         skipped.append(Skipped(path.relative_to(root).as_posix(), reason, is_damage))
 
     def unreadable(error: OSError) -> None:
-        pass_over(
-            Path(error.filename), f"{error.filename} cannot be read: {error.strerror}. Check its permissions.", True
-        )
+        path = Path(error.filename)
+        pass_over(path, f"{path} cannot be read: {error.strerror}. Check its permissions.", is_damage=True)
 
     seen: set[tuple[str, str | None]] = set()
     for place, children, files in os.walk(root, onerror=unreadable, followlinks=True):
@@ -104,7 +103,7 @@ def _unwanted(folder: Path, children: list[str], is_camera_wanted: bool) -> dict
         if child.startswith((".", "__MACOSX", "__pycache__")):
             is_listed = child[0] == "." and _holds_footage(folder / child)
             reasons[child] = f"{folder / child} is hidden. Name it to read it." if is_listed else None
-        elif is_camera_wanted and (what := named_as(child, is_whole=True)):
+        elif is_camera_wanted and (what := modality_from_name(child, is_whole=True)):
             reasons[child] = not_a_camera(folder / child, what)
     for layout in LAYOUTS:
         for child, reason in layout.passes_over(children).items():

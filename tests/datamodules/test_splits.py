@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from genpd import InputError
-from genpd.core.files import fingerprint
+from genpd.core.digests import fingerprint
 from genpd.datamodules.seen import Seen
 from genpd.datamodules.splits import GAP_S, choose_unseen, chose_checkpoint, record_of, split, unseen_scenes
 from genpd.datamodules.windows import cut_windows, spread

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
+from genpd.core.digests import fingerprint
 from genpd.core.errors import InputError
-from genpd.core.files import fingerprint
 from genpd.sources import DataSettings, find_footage
 from genpd.sources.bags import compression
 from genpd.sources.thinning import even_runs

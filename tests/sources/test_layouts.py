@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from genpd.core.errors import InputError
 from genpd.sources import DataSettings, find_footage
-from genpd.sources.clocks import believable, timeline
+from genpd.sources.clocks import repair_stamps, timeline
 from genpd.sources.thinning import even_runs
 from tests.footage import distance, moving_frames, save_frames, save_video
 
@@ -312,7 +312,7 @@ def test_a_dashcams_consecutive_files_are_one_journey(tmp_path):
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 50)), min_size=1))
 def test_any_stamps_give_each_frame_one_time_that_never_falls(pairs):
     stamps_s, logged_s = np.array(pairs, float).T / 10
-    believed_s = believable(stamps_s, logged_s, stamps_s == 0)
+    believed_s = repair_stamps(stamps_s, logged_s, stamps_s == 0)
     order, times_s, _ = timeline(logged_s if believed_s is None else believed_s)
     assert sorted(order) == list(range(len(pairs)))
     assert (times_s[0], (np.diff(times_s) >= 0).all()) == (0, True)

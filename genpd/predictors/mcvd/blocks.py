@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from genpd.predictors.mcvd.architecture import Architecture
-from genpd.predictors.mcvd.norms import FINE_EPS, Condition, TimeNorm, group_count
+from genpd.predictors.mcvd.norms import FINE_EPS, Conditioning, TimeNorm, group_count
 
 RESIDUAL_GAIN = 1 / math.sqrt(2)  # keeps the variance of a sum of two branches
 BINOMIAL_TAPS = (1 / 8, 3 / 8, 3 / 8, 1 / 8)
@@ -50,7 +50,7 @@ class ResidualBlock(nn.Module):
         self.second_conv = nn.Conv2d(outputs, outputs, 3, padding=1)
         self.shortcut = nn.Conv2d(inputs, outputs, 1) if inputs != outputs or resample else nn.Identity()
 
-    def forward(self, features: Tensor, time: Tensor, condition: Condition) -> Tensor:
+    def forward(self, features: Tensor, time: Tensor, condition: Conditioning) -> Tensor:
         branch = self.first_norm(features, time, condition)
         if self.resample:
             branch, features = self.resample(branch), self.resample(features)
@@ -89,6 +89,6 @@ class Stage(nn.Module):
         self.block = block
         self.attention = attention
 
-    def forward(self, features: Tensor, time: Tensor, condition: Condition) -> Tensor:
+    def forward(self, features: Tensor, time: Tensor, condition: Conditioning) -> Tensor:
         features = self.block(features, time, condition)
         return features if self.attention is None else self.attention(features)

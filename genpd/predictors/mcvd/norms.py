@@ -18,10 +18,10 @@ def group_count(channels: int) -> int:
     return next(groups for groups in range(most, 0, -1) if channels % groups == 0)
 
 
-class Condition:
+class Conditioning:
     """A block's conditioning frames, (B, frames * 3, H, W) in [-1, 1], and the SPADE maps made from them so far.
 
-    The maps do not depend on the noise, so passing one `Condition` to every sampling step computes them once.
+    The maps do not depend on the noise, so passing one `Conditioning` to every sampling step computes them once.
     """
 
     def __init__(self, frames: Tensor) -> None:
@@ -39,7 +39,7 @@ class Spade(nn.Module):
         self.to_gain = nn.Conv2d(architecture.spade_channels, channels, 3, padding=1)
         self.to_bias = nn.Conv2d(architecture.spade_channels, channels, 3, padding=1)
 
-    def forward(self, features: Tensor, condition: Condition) -> Tensor:
+    def forward(self, features: Tensor, condition: Conditioning) -> Tensor:
         maps = condition.maps.get(self)
         if maps is None:
             hidden = functional.silu(self.to_hidden(functional.interpolate(condition.frames, features.shape[-2:])))
@@ -59,7 +59,7 @@ class TimeNorm(nn.Module):
         self.from_time = nn.Linear(architecture.time_channels, 2 * channels)
         self.spade = Spade(channels, architecture) if architecture.spade_channels else None
 
-    def forward(self, features: Tensor, time: Tensor, condition: Condition) -> Tensor:
+    def forward(self, features: Tensor, time: Tensor, condition: Conditioning) -> Tensor:
         scale, shift = self.from_time(time).chunk(2, dim=1)
         if self.spade is None and len(time) == 1:  # one noise level fits the norm's own affine step, saving a pass
             features = functional.group_norm(features, self.groups, 1 + scale[0], shift[0], GROUP_EPS)

@@ -16,7 +16,7 @@ from genpd.predictors.grid import GridPredictor
 from genpd.predictors.mcvd.architecture import COLOURS, Architecture
 from genpd.predictors.mcvd.authors_checkpoint import DOWNLOAD_URL, find_checkpoint, load_checkpoint
 from genpd.predictors.mcvd.authors_config import CONFIG_FILE, read_architecture
-from genpd.predictors.mcvd.norms import Condition
+from genpd.predictors.mcvd.norms import Conditioning
 from genpd.predictors.mcvd.samplers import AUTHORS_SAMPLERS, Sampler, SamplerName, make_sampler
 from genpd.predictors.mcvd.schedule import LABELS, add_noise, noise_from_velocity, velocity_of
 from genpd.predictors.mcvd.unet import UNet
@@ -195,7 +195,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
         """Sample the block after `past`, (T, 3, H, W), with the future masked. Both are in [-1, 1]."""
         shape = (1, self.architecture.block_channels, *past.shape[-2:])
         masked_future = (0, 0, 0, 0, 0, COLOURS * self.architecture.future_frames)
-        condition = Condition(self.as_input(functional.pad(past.flatten(0, 1)[None], masked_future)))
+        condition = Conditioning(self.as_input(functional.pad(past.flatten(0, 1)[None], masked_future)))
 
         def estimate_noise(noisy: Tensor, label: int) -> Tensor:
             labels = torch.full((1,), label, device=self.device)
@@ -222,7 +222,7 @@ class Mcvd(GridPredictor, TrainablePredictor):
         around = torch.cat([_masked(past, self.mask_past), _masked(future, self.mask_future)], dim=1)
         with self._autocast():
             noisy = self.as_input(add_noise(block, noise, labels))
-            estimate = self.unet(noisy, labels, Condition(self.as_input(around)))
+            estimate = self.unet(noisy, labels, Conditioning(self.as_input(around)))
         target = velocity_of(block, noise, labels) if self.architecture.predicts_velocity else noise
         return (estimate.float() - target).square().sum() / (2 * len(block))
 

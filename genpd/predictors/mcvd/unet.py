@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from genpd.predictors.mcvd.architecture import Architecture
 from genpd.predictors.mcvd.blocks import Attention, ResidualBlock, Stage, double, halve
-from genpd.predictors.mcvd.norms import GROUP_EPS, Condition, Spade, group_count
+from genpd.predictors.mcvd.norms import GROUP_EPS, Conditioning, Spade, group_count
 
 LONGEST_PERIOD = 10_000
 SILENT_LAYERS = ("second_conv", "mix", "head")  # the ends of the residual branches and of the network
@@ -76,7 +76,7 @@ class UNet(nn.Module):
                 (nn.init.zeros_ if name.endswith(SILENT_LAYERS) else nn.init.xavier_uniform_)(layer.weight)
                 nn.init.zeros_(cast(Tensor, layer.bias))
 
-    def forward(self, noisy: Tensor, labels: Tensor, condition: Condition) -> Tensor:
+    def forward(self, noisy: Tensor, labels: Tensor, condition: Conditioning) -> Tensor:
         """Estimate the noise.
 
         Args:

@@ -14,8 +14,9 @@ import huggingface_hub as hub
 from huggingface_hub import constants
 from safetensors import SafetensorError, safe_open
 
+from genpd.core.cache import read_cache, write_cache
 from genpd.core.errors import InputError
-from genpd.core.files import digest_of, recall, remember
+from genpd.core.files import digest_of
 from genpd.predictors.pretrained.hub import ask_hub, brief
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(/(?P<file>.+\.safetensors))?")
@@ -169,10 +170,10 @@ def _open_hub(name: str, branch: str, file: str | None) -> Source:
             raise
         logger.warning("Using the cached %s at %s, without the hub (%s).", name, commit, brief(error.__cause__))
         sizes = _list(folder, "**/*")
-        versions = recall("hub", [name, commit]) or dict.fromkeys(sizes, commit)
+        versions = read_cache("hub", [name, commit]) or dict.fromkeys(sizes, commit)
         return Source(name, commit, folder, sizes, file, versions=versions)
     commit, siblings = str(info.sha), info.siblings or ()
     sizes = {sibling.rfilename: sibling.size or 0 for sibling in siblings}
     versions = {one.rfilename: (one.lfs.sha256 if one.lfs else one.blob_id) or commit for one in siblings}
-    remember("hub", [name, commit], versions)
+    write_cache("hub", [name, commit], versions)
     return Source(name, commit, cache / "snapshots" / commit, sizes, file, branch, versions)

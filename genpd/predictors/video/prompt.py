@@ -10,8 +10,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from genpd.core.cache import cache_folder
 from genpd.core.errors import InputError
-from genpd.core.files import cache_folder, digest_of
+from genpd.core.files import digest_of
 from genpd.predictors.pretrained.checkpoint import Checkpoint
 from genpd.predictors.pretrained.memory import fits, resident_bytes
 from genpd.predictors.trained import write_tensors

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from genpd.core.digests import fingerprint
 from genpd.core.errors import InputError
-from genpd.core.files import fingerprint
 from genpd.core.signals import Signals
 from genpd.sources.bags.images import picture_of
 from genpd.sources.bags.messages import parse
-from genpd.sources.bags.signals import read_signals
+from genpd.sources.bags.signals import read_bag_signals
 from genpd.sources.bags.storage import Storage, Topic
 from genpd.sources.bags.video import VideoTopic
 from genpd.sources.bit_depth import BitDepth
-from genpd.sources.clocks import MAX_SKEW_S, believable, is_miscounted, timeline
+from genpd.sources.clocks import MAX_SKEW_S, is_miscounted, repair_stamps, timeline
 from genpd.sources.drive import Drive, Skipped, usual_fps
 from genpd.sources.video_decoder import DamageError
 
 
 @dataclass
-class Camera:
+class CameraTopic:
     """An image topic's pictures, in the order of recording.
 
     Attributes:
@@ -54,12 +54,12 @@ class BagDrive(Drive):
     kind = "bag"
     path: Path
 
-    def __init__(self, path: Path, name: str, parts: list[Storage], camera: Camera) -> None:
+    def __init__(self, path: Path, name: str, parts: list[Storage], camera: CameraTopic) -> None:
         self.path, self._parts, self._camera = path, parts, camera
         self.topic = self.camera = camera.topic.name
         self._bit_depth = BitDepth()
         stamps_s, logged_s = np.array(camera.times_ns, float).T / 1e9
-        believed_s = None if is_miscounted(stamps_s, logged_s) else believable(stamps_s, logged_s, stamps_s == 0)
+        believed_s = None if is_miscounted(stamps_s, logged_s) else repair_stamps(stamps_s, logged_s, stamps_s == 0)
         self._order, times_s, self._stamps_s = timeline(logged_s if believed_s is None else believed_s)
         self._logged_s = logged_s[self._order]
         self.origin_s = float(self._stamps_s[0])
@@ -83,7 +83,7 @@ class BagDrive(Drive):
         return [self.identity, *(f"{self.kind}:{fingerprint([part.path])}:{self.topic}" for part in self._parts)]
 
     def logged_signals(self) -> Signals:
-        return read_signals(self._parts, self._to_clock)
+        return read_bag_signals(self._parts, self._to_clock)
 
     def frame(self, index: int) -> np.ndarray:
         return self._bit_depth.to_8_bits(self._stored, index, len(self.times_s))
@@ -117,7 +117,7 @@ class BagDrive(Drive):
         skew_s = np.where(np.abs(skews_s - usual_s) < MAX_SKEW_S, usual_s, skews_s)[nearest]
         # A small skew is the camera's latency, and a large one is another clock.
         on_camera_clock_s = logged_s - np.where(np.abs(skew_s) < MAX_SKEW_S, 0, skew_s)
-        believed_s = believable(stamps_s, logged_s, stamps_s == 0)
+        believed_s = repair_stamps(stamps_s, logged_s, stamps_s == 0)
         if believed_s is not None:
             is_same_clock = np.abs(believed_s - on_camera_clock_s) < MAX_SKEW_S
             on_camera_clock_s = np.where(is_same_clock, believed_s, on_camera_clock_s)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from genpd.core.errors import InputError
 from genpd.sources.bags import images
-from genpd.sources.bags.drive import BagDrive, Camera
+from genpd.sources.bags.drive import BagDrive, CameraTopic
 from genpd.sources.bags.mcap import McapStorage
 from genpd.sources.bags.messages import ENCODINGS, parse, stamp_ns
 from genpd.sources.bags.ros1 import Ros1Storage
@@ -20,7 +20,7 @@ from genpd.sources.bags.video import VideoTopic
 from genpd.sources.drive import Skipped
 from genpd.sources.footage import Footage
 from genpd.sources.journeys import follows
-from genpd.sources.non_cameras import named_as, not_a_camera
+from genpd.sources.modality import modality_from_name, not_a_camera
 
 ALL = "all"
 PART = re.compile(r"(?P<stem>.*?)(?:_\d{4}(?:-\d\d){5})?_(?P<number>\d+)(?P<suffix>\.[a-z].*)", re.IGNORECASE)
@@ -61,7 +61,7 @@ class _Bag:
     def __init__(self, path: Path, name: str, topic: str | None) -> None:
         self.path, self.name, self.asked = path, name, topic
         self.parts: list[Storage] = []
-        self.cameras: dict[str, Camera] = {}
+        self.cameras: dict[str, CameraTopic] = {}
         self.others: dict[str, str] = {}  # why each is no camera
         self.damage: list[str] = []
         self.is_refused = False
@@ -108,7 +108,7 @@ class _Bag:
         is_asked = self.asked in (None, ALL) or topic.name.strip("/") == str(self.asked).strip("/")
         if not (is_asked and topic.type in images.TYPES and topic.encoding in ENCODINGS):
             return False
-        if self.asked in (None, ALL) and (what := named_as(topic.name)):
+        if self.asked in (None, ALL) and (what := modality_from_name(topic.name)):
             advice = f"`data.topic` {topic.name} reads it all the same." if what != "depth" else ""
             self.others[topic.name] = not_a_camera(f"{topic.name} of {self.path}", what, advice).strip()
         return topic.name not in self.others
@@ -117,7 +117,7 @@ class _Bag:
         topic = message.topic
         if topic.name in self.others:
             return
-        camera = self.cameras.get(topic.name) or self.cameras.setdefault(topic.name, Camera(topic))
+        camera = self.cameras.setdefault(topic.name, CameraTopic(topic))
         try:
             fields = parse(topic, message.data)
         except InputError:
@@ -135,12 +135,12 @@ class _Bag:
         if self.asked is None and len(camera.places) == ENOUGH_TO_REFUSE:
             self.is_refused = len(self._sound_cameras()) > 1
 
-    def _sound_cameras(self) -> dict[str, Camera]:
+    def _sound_cameras(self) -> dict[str, CameraTopic]:
         """Return the topics with pictures, less `NAME/compressed` beside `NAME`."""
         found = {topic for topic, camera in self.cameras.items() if camera.places}
         return {topic: self.cameras[topic] for topic in sorted(found) if topic.rpartition("/")[0] not in found}
 
-    def _left_out(self, cameras: Mapping[str, Camera]) -> dict[str, str]:
+    def _left_out(self, cameras: Mapping[str, CameraTopic]) -> dict[str, str]:
         """Say why each other topic that may hold pictures is not read."""
         reasons = {}
         for topic in (topic for part in self.parts for topic in part.topics if PICTORIAL.search(topic.type)):
@@ -158,7 +158,7 @@ class _Bag:
             reasons[topic.name] = f"{topic.name} of {self.path} {why}"
         return {topic: reason for topic, reason in (reasons | self.others).items() if topic not in cameras}
 
-    def _problem(self, cameras: Mapping[str, Camera]) -> str | None:
+    def _problem(self, cameras: Mapping[str, CameraTopic]) -> str | None:
         if len(cameras) > 1 and self.asked is None:
             return f"{self.path} has the image topics {', '.join(cameras)}. Choose one, or all, with `data.topic`."
         if cameras:

@@ -66,7 +66,7 @@ READERS: dict[str, Callable[[Any], dict[str, float]]] = {
 }
 
 
-def read_signals(parts: Iterable[Storage], to_clock: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Signals:
+def read_bag_signals(parts: Iterable[Storage], to_clock: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Signals:
     """Read a bag's signals. `to_clock` turns messages' stamps, which may be 0, and times of logging into times."""
     logs: dict[tuple[Topic, str], array[float]] = defaultdict(lambda: array("d"))
     for part in parts:

@@ -10,7 +10,7 @@ from genpd.core.errors import InputError
 from genpd.core.signals import Signals
 from genpd.sources.drive import usual_step
 from genpd.sources.frames import FramesDrive
-from genpd.sources.names import Series
+from genpd.sources.names import ImageSeries
 
 FPS = 17.0
 PATTERN_END = "_#_leftimg8bit"
@@ -29,11 +29,11 @@ class CityscapesDrive(FramesDrive):
     """One `<city>_<sequence>`. Its snippets part wherever a number is missing or the timestamps jump."""
 
     @classmethod
-    def fits(cls, folder: Path, series: Series) -> bool:
+    def fits(cls, folder: Path, series: ImageSeries) -> bool:
         return series.pattern.endswith(PATTERN_END)
 
     @classmethod
-    def complete(cls, folder: Path, series: Series) -> tuple[Path, Series]:
+    def complete(cls, folder: Path, series: ImageSeries) -> tuple[Path, ImageSeries]:
         if not (np.diff(series.numbers or ()) == 1).any():
             raise InputError(
                 f"{folder} holds only annotated stills. "
@@ -42,7 +42,7 @@ class CityscapesDrive(FramesDrive):
         return folder, series
 
     @classmethod
-    def name_for(cls, place: Path, series: Series) -> str:
+    def name_for(cls, place: Path, series: ImageSeries) -> str:
         return (place / series.pattern.removesuffix(PATTERN_END)).as_posix()
 
     @classmethod
@@ -66,7 +66,7 @@ class CityscapesDrive(FramesDrive):
         speed_mps, yaw_rate_rps = np.array(rows).T
         return Signals.from_columns(self.times_s, speed_mps=speed_mps, yaw_rate_rps=yaw_rate_rps)
 
-    def _timing(self, series: Series, fps: float | None) -> tuple[np.ndarray, float]:
+    def _timing(self, series: ImageSeries, fps: float | None) -> tuple[np.ndarray, float]:
         numbers = np.array(series.numbers)
         if paths := self._beside("timestamp"):
             stamps_ns = np.array([_read_stamp_ns(path) for path in paths])

@@ -13,7 +13,7 @@ import numpy as np
 from genpd.core.errors import InputError
 from genpd.core.signals import Signals
 from genpd.sources.frames import FramesDrive
-from genpd.sources.names import Series
+from genpd.sources.names import ImageSeries
 
 PATTERN = re.compile(r"#_cam[_-]image_array_")
 PICTURE = "cam/image_array"
@@ -23,10 +23,10 @@ class DonkeyDrive(FramesDrive):
     """A tub. Recording pauses whenever the throttle is released, which only the records show."""
 
     @classmethod
-    def fits(cls, folder: Path, series: Series) -> bool:
+    def fits(cls, folder: Path, series: ImageSeries) -> bool:
         return bool(PATTERN.fullmatch(series.pattern))
 
-    def stored_stamps_s(self, series: Series) -> np.ndarray | None:
+    def stored_stamps_s(self, series: ImageSeries) -> np.ndarray | None:
         times_ms = {record[PICTURE]: _number(record, "_timestamp_ms", "milliseconds") for record in self._records()}
         stamps_s = np.array([times_ms.get(name, math.nan) for name in series.names]) / 1000
         return None if np.isnan(stamps_s).all() else stamps_s

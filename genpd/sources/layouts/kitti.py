@@ -8,7 +8,7 @@ import numpy as np
 from genpd.core.errors import InputError
 from genpd.core.signals import Signals
 from genpd.sources.layouts.timestamps import TimestampsDrive, read_timestamps
-from genpd.sources.names import Series
+from genpd.sources.names import ImageSeries
 
 #: The places of vf, wx, wy and wz in an oxts record, which are already in ROS's axes.
 FIELDS = {"speed_mps": 8, "roll_rate_rps": 17, "pitch_rate_rps": 18, "yaw_rate_rps": 19}
@@ -18,7 +18,7 @@ class KittiDrive(TimestampsDrive):
     """One of a drive's four cameras."""
 
     @classmethod
-    def fits(cls, folder: Path, series: Series) -> bool:
+    def fits(cls, folder: Path, series: ImageSeries) -> bool:
         return folder.absolute().name.startswith("data") and bool(
             re.fullmatch(r"image_\d\d", folder.absolute().parent.name)
         )

@@ -10,7 +10,7 @@ from genpd.core.table import Cells, Table, reading, words_of
 from genpd.sources.clocks import is_frame_step
 from genpd.sources.drive import usual_step
 from genpd.sources.frames import FramesDrive
-from genpd.sources.names import Series
+from genpd.sources.names import ImageSeries
 
 FILES = ("timestamps.txt", "times.txt", "timestamp.txt", "timestamps.csv")
 
@@ -19,10 +19,10 @@ class TimestampsDrive(FramesDrive):
     """Line N times the picture with the number N or, where there are as many of each, the Nth picture."""
 
     @classmethod
-    def fits(cls, folder: Path, series: Series) -> bool:
+    def fits(cls, folder: Path, series: ImageSeries) -> bool:
         return series.stamps_s is None and find_timestamps(folder) is not None
 
-    def stored_stamps_s(self, series: Series) -> np.ndarray | None:
+    def stored_stamps_s(self, series: ImageSeries) -> np.ndarray | None:
         if (path := find_timestamps(self.path)) is None:
             return series.stamps_s
         stamps_s = read_timestamps(path)

@@ -9,7 +9,7 @@ from genpd.core.errors import InputError
 from genpd.core.signals import Signals
 from genpd.core.table import Table, reading
 from genpd.sources.frames import FramesDrive
-from genpd.sources.names import Series
+from genpd.sources.names import ImageSeries
 from genpd.sources.signal_table import SPEED_UNITS
 
 #: For each log: its number of columns, those that name pictures, and each signal's column and factor.
@@ -29,7 +29,7 @@ class UdacitySimulatorDrive(FramesDrive):
     """The names hold the times. The car's log steers right-positive and counts miles an hour."""
 
     @classmethod
-    def fits(cls, folder: Path, series: Series) -> bool:
+    def fits(cls, folder: Path, series: ImageSeries) -> bool:
         return folder.absolute().name == "IMG" and _log_beside(folder, tuple(SIMULATOR_LOGS)) is not None
 
     def logged_signals(self) -> Signals:
@@ -53,7 +53,7 @@ class UdacityCarDrive(FramesDrive):
     """The names, and the table's times, are nanoseconds. The wheel's angle is left-positive."""
 
     @classmethod
-    def fits(cls, folder: Path, series: Series) -> bool:
+    def fits(cls, folder: Path, series: ImageSeries) -> bool:
         is_camera = series.stamps_s is not None and folder.absolute().name in ("center", "left", "right")
         return is_camera and _log_beside(folder, CAR_LOGS) is not None
 

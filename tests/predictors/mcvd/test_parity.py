@@ -10,7 +10,7 @@ import yaml
 from genpd.predictors.mcvd import Architecture, Mcvd
 from genpd.predictors.mcvd.authors_checkpoint import authors_keys, load_authors_weights
 from genpd.predictors.mcvd.authors_config import read_architecture
-from genpd.predictors.mcvd.norms import Condition
+from genpd.predictors.mcvd.norms import Conditioning
 from genpd.predictors.mcvd.samplers import make_sampler
 from genpd.predictors.mcvd.schedule import SIGNAL
 from genpd.predictors.mcvd.unet import UNet
@@ -43,7 +43,7 @@ def assert_within(found, expected, tolerance):
 
 def test_one_pass(network, golden):
     for frames, name in ((golden["cond"], "out_ema"), (0 * golden["cond"], "out_ema_zero_cond")):
-        assert_within(network(golden["x"], golden["t"], Condition(frames)), golden[name], PASS_TOLERANCE)
+        assert_within(network(golden["x"], golden["t"], Conditioning(frames)), golden[name], PASS_TOLERANCE)
     assert_within(SIGNAL, golden["alphas"], 1e-7)
 
 
@@ -57,7 +57,7 @@ def test_the_reference_that_other_tests_rely_on(test_data, variant, golden):
 @pytest.mark.parametrize("final_denoise", [False, True])
 @pytest.mark.parametrize("name", ["ddim", "ddpm"])
 def test_samples(network, golden, name, final_denoise):
-    condition, draws = Condition(golden["cond"][:1]), iter([golden["x"][:1], *[golden["ddpm_noise"]] * 4])
+    condition, draws = Conditioning(golden["cond"][:1]), iter([golden["x"][:1], *[golden["ddpm_noise"]] * 4])
     sample = make_sampler(name, 5, final_denoise)
     with torch.no_grad():
         block = sample(lambda noisy, label: network(noisy, torch.tensor([label]), condition), lambda: next(draws))
@@ -88,5 +88,5 @@ def test_one_full_size_pass(test_data):
     golden = np.load(test_data / "mcvd/cityscapes_concat_forward.npz")
     noisy, frames = named_uniform("x", (1, 15, 128, 128)).float(), named_uniform("cond", (1, 6, 128, 128)).float()
     with torch.no_grad():
-        found = network(noisy, torch.from_numpy(golden["t"]), Condition(frames))
+        found = network(noisy, torch.from_numpy(golden["t"]), Conditioning(frames))
     assert_within(found[..., ::4, ::4], torch.from_numpy(golden["out_every_4th"]), FULL_SIZE_TOLERANCE)

@@ -3,7 +3,7 @@ import torch
 
 from genpd.core.errors import InputError
 from genpd.predictors.mcvd import Architecture, Mcvd
-from genpd.predictors.mcvd.norms import Condition, group_count
+from genpd.predictors.mcvd.norms import Conditioning, group_count
 from genpd.predictors.mcvd.unet import UNet
 from tests.predictors.mcvd.reference import Reference
 from tests.predictors.mcvd.tiny import SIDE, named_uniform, named_weight, save_tiny_checkpoint, tiny_config
@@ -22,7 +22,7 @@ def test_matches_the_plain_reference(tmp_path, spade, batch):
     noisy, labels, frames = NOISY[-batch:], LABELS[-batch:], FRAMES[-batch:]
     expected = Reference(tiny_config(spade), named_weight)(noisy, labels, frames)
     with torch.no_grad():
-        found = load(tmp_path, spade).network(noisy, labels, Condition(frames))
+        found = load(tmp_path, spade).network(noisy, labels, Conditioning(frames))
     assert expected.std() > 0.1
     torch.testing.assert_close(found, expected, atol=2e-5, rtol=0)
 
@@ -31,7 +31,7 @@ def test_matches_the_plain_reference(tmp_path, spade, batch):
 def test_bfloat16_stays_within_three_percent(tmp_path, spade):
     expected = Reference(tiny_config(spade), named_weight)(NOISY, LABELS, FRAMES)
     predictor = load(tmp_path, spade, "bfloat16")
-    found = predictor.network(predictor.as_input(NOISY), LABELS, Condition(predictor.as_input(FRAMES)))
+    found = predictor.network(predictor.as_input(NOISY), LABELS, Conditioning(predictor.as_input(FRAMES)))
     assert found.dtype == torch.bfloat16
     assert (found - expected).norm() / expected.norm() < 0.03
 

@@ -1,4 +1,4 @@
-"""Telling depth, labels, masks and views from above from a camera's pictures."""
+"""Telling other modalities from a camera's pictures: depth, labels, masks, flow and views from above."""
 
 import re
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ MIN_FLAT_SHARE = 0.6
 
 
 @lru_cache(1024)
-def named_as(name: str, is_whole: bool = False) -> str | None:
+def modality_from_name(name: str, is_whole: bool = False) -> str | None:
     """Return what a name says that pictures are, unless that is a camera's.
 
     Args:
@@ -60,7 +60,7 @@ def named_as(name: str, is_whole: bool = False) -> str | None:
     return meant[0] if meant and all(meant) else None
 
 
-def told_from_twin(name: str, twins: Iterable[str], is_inner: bool) -> str | None:
+def modality_from_twins(name: str, twins: Iterable[str], is_inner: bool) -> str | None:
     """Return what a name says that pictures are, given those that stand in its place in the paths of like series.
 
     Args:
@@ -73,12 +73,12 @@ def told_from_twin(name: str, twins: Iterable[str], is_inner: bool) -> str | Non
         shared = words_of(twin)
         rest = " ".join(word for word in words if word not in shared)
         is_plainer = all(word in words or FILLER.fullmatch(word) for word in shared)
-        if (is_plainer or is_inner) and not named_as(twin) and (what := named_as(rest)):
+        if (is_plainer or is_inner) and not modality_from_name(twin) and (what := modality_from_name(rest)):
             return what
     return None
 
 
-def looks_like(path: Path) -> str | None:
+def modality_from_pixels(path: Path) -> str | None:
     """Return `labels` for a picture of a few flat colours, and `depth` for one channel of 16 bits or more."""
     if path.suffix.lower() in LOSSY_SUFFIXES:
         return None
