@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from genpd.predictors.motion.cues import Past, gather_cues
-from genpd.predictors.motion.examples import Moments, mirror_flow, mirrored
+from genpd.predictors.motion.distortion import distortion, edge_directions
+from genpd.predictors.motion.examples import TARGETS_PER_CLIP, Moments, mirror_flow, mirrored
 from genpd.predictors.motion.network import MotionNetwork
 from genpd.predictors.motion.thumbnail import CELL
 from genpd.predictors.motion.transport import enlarge, sample
@@ -15,14 +16,17 @@ from genpd.predictors.motion.transport import enlarge, sample
 # These keep a clip in which nothing happens from dominating the loss.
 QUIET_ERROR, QUIET_CELLS = 2 / 255, 0.2
 # Weights beside the pixel error. Alone, that would bend straight edges, and squeeze what is uncertain.
-BEND_PENALTY, HINDSIGHT_WEIGHT = 0.1, 0.1
+BEND_PENALTY, HINDSIGHT_WEIGHT, DISTORTION_PENALTY = 0.02, 0.05, 16.0
 
 
-def rollout_loss(network: MotionNetwork, moments: Moments, symmetry: float, dtype: torch.dtype) -> Tensor:
+def rollout_loss(
+    network: MotionNetwork, moments: Moments, symmetry: float, rigidity: float, dtype: torch.dtype
+) -> Tensor:
     """Return the loss of a batch.
 
     With `symmetry`, each clip is predicted beside its mirror image, and their disagreement costs that much. Whatever
     differs between the two is chance, or learned by heart, and is an error on other footage.
+    `rigidity` scales the cost of distorting shapes.
     """
     if symmetry:
         twins = mirrored(moments)
@@ -32,7 +36,8 @@ def rollout_loss(network: MotionNetwork, moments: Moments, symmetry: float, dtyp
         moments = mirrored(moments)
     flows = network.decode(network.encode(gather_cues(moments.past), dtype), moments.steps)
     reach = _mean(moments.hindsight.abs()) + QUIET_CELLS
-    loss = _target_losses(flows, moments, reach).mean()
+    edges = edge_directions(moments.newest[::TARGETS_PER_CLIP]).repeat_interleave(TARGETS_PER_CLIP, 0)
+    loss = (_target_losses(flows, moments, reach) + rigidity * DISTORTION_PENALTY * distortion(flows, edges)).mean()
     if symmetry:
         flow, twin_flow = flows.chunk(2)
         loss = loss + symmetry * (_mean((flow - mirror_flow(twin_flow)).abs()) / reach[: len(flow)]).mean()

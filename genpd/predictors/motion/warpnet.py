@@ -42,16 +42,18 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         fading: Has no effect: nothing is faded. Model folders of format 1 name it.
         augment: In training, the share of clips that are given random camera faults, shake and passers-by.
         symmetry: In training, the penalty for predicting a mirrored clip differently. With 0, a step is half the work.
+        rigidity: In training, the penalty for distorting shapes. With 0, the error is lower, and near people lean.
     """
 
     encodes_on_cpu = True
 
-    def __init__(self, fading: float = 1.0, augment: float = 0.0, symmetry: float = 0.4) -> None:
+    def __init__(self, fading: float = 1.0, augment: float = 0.0, symmetry: float = 0.4, rigidity: float = 1.0) -> None:
         super().__init__()
-        for name, share in (("fading", fading), ("augment", augment), ("symmetry", symmetry)):
+        for name, share in (("fading", fading), ("augment", augment), ("symmetry", symmetry), ("rigidity", rigidity)):
             require_between(f"warpnet's {name}", share, 0, 1)
         self.augment = augment
         self.symmetry = symmetry
+        self.rigidity = rigidity
         self.trained_on = frozenset(json.loads(SHIPPED_DRIVES.read_text())["trained_on"])
 
     @property
@@ -91,7 +93,7 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         return Muon(weights, recipe.lr, recipe.weight_decay)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        return rollout_loss(self.motion, choose_moments(batch), self.symmetry, self.dtype)
+        return rollout_loss(self.motion, choose_moments(batch), self.symmetry, self.rigidity, self.dtype)
 
 
 def _decode(network: MotionNetwork, encoding: Encoding, steps: Sequence[float]) -> np.ndarray:
