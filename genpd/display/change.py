@@ -7,7 +7,7 @@ SAMPLES, CELLS = (256, 160), (64, 40)
 MIN_NOISY_SHARE, MAX_NOISE_LEVELS, MAX_NOISE_CORRELATION = 0.5, 4.0, 0.15
 
 
-class Thumbnail:
+class Signature:
     """A frame reduced for comparison.
 
     Attributes:
@@ -20,12 +20,12 @@ class Thumbnail:
         self.samples = cv2.cvtColor(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2GRAY)
         self.cells = cv2.resize(self.samples.astype(np.float32), CELLS, interpolation=cv2.INTER_AREA).ravel()
 
-    def change_from(self, other: "Thumbnail") -> np.ndarray:
+    def change_from(self, other: "Signature") -> np.ndarray:
         """Return how far each cell differs, in levels of 255, beyond a change of overall brightness."""
         difference = self.cells - other.cells
         return np.abs(difference - np.partition(difference, difference.size // 2)[difference.size // 2])
 
-    def differs_by_sensor_noise(self, other: "Thumbnail") -> bool:
+    def differs_by_sensor_noise(self, other: "Signature") -> bool:
         """Whether most pixels differ, each independently of its neighbour. A codec's errors are sparse or smooth."""
         if np.count_nonzero(self.samples != other.samples) < MIN_NOISY_SHARE * self.samples.size:
             return False

@@ -14,7 +14,7 @@ from genpd.core.frame import Frame, checked_image, checked_time
 from genpd.core.objects import AnnouncedObject
 from genpd.core.size import MAX_FRAMES
 from genpd.display.announcements import draw_layers
-from genpd.display.change import Thumbnail
+from genpd.display.change import Signature
 from genpd.display.executors import Executor, ThreadExecutor
 from genpd.display.forecasting import ReadyForecast
 from genpd.display.inbox import SAME_TIME_S
@@ -115,9 +115,9 @@ class PredictiveDisplay:
                 as when it arrived. Ages are then lower bounds, and nothing is `live`.
         """
         received = Frame(np.array(checked_image(frame), order="C"), checked_time(captured_at))
-        thumbnail = Thumbnail(received.pixels)
+        signature = Signature(received.pixels)
         with self._stream.lock:
-            if self._stream.add_frame(received, thumbnail, is_delay_known):
+            if self._stream.add_frame(received, signature, is_delay_known):
                 self._schedule_forecast()
 
     def push_signals(self, t_s: float, **values: float | None) -> None:

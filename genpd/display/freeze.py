@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genpd.display.change import Thumbnail
+from genpd.display.change import Signature
 
 COPIES = 3  # fewer are no freeze: a slower camera's frames are often sent twice or three times
 RECENT, REMEMBERED_FRAMES = 6, 32
@@ -26,14 +26,14 @@ STILL_RATIO = 0.3  # a copy changes by less than this much of the motion before 
 BRAKING_RATIO, SLOWING_RATIO, CRAWLING_RATIO, MAX_RISE = 0.6, 0.38, 0.2, 1.07
 
 
-class _Seen(NamedTuple):
+class _Observed(NamedTuple):
     time_s: float
-    thumbnail: Thumbnail
+    signature: Signature
     step: np.ndarray  # each cell's change since the frame before
 
 
 class _Freeze(NamedTuple):
-    first: _Seen
+    first: _Observed
     moving_share: float  # steps that change more than this are motion again
     is_exact: bool
 
@@ -42,7 +42,7 @@ class FreezeDetector:
     """Watches the frames of one camera, all of one size, in order of capture."""
 
     def __init__(self) -> None:
-        self._seen = deque[_Seen](maxlen=REMEMBERED_FRAMES)
+        self._seen = deque[_Observed](maxlen=REMEMBERED_FRAMES)
         self._freeze: _Freeze | None = None
 
     @property
@@ -50,13 +50,13 @@ class FreezeDetector:
         """The capture time of the picture's first copy, while it is frozen."""
         return self._freeze.first.time_s if self._freeze else None
 
-    def observe(self, thumbnail: Thumbnail, time_s: float) -> None:
+    def observe(self, signature: Signature, time_s: float) -> None:
         """Take the next frame."""
         last = self._seen[-1] if self._seen else None
-        step = thumbnail.change_from(last.thumbnail if last else thumbnail)
+        step = signature.change_from(last.signature if last else signature)
         if last and time_s - last.time_s > STOPPING_S and _share(step, MOTION_LEVELS) > MAX_OVERLAY:
             self._seen.clear()
-        self._seen.append(_Seen(time_s, thumbnail, step))
+        self._seen.append(_Observed(time_s, signature, step))
         seen = list(self._seen)
         if not self._freeze:
             self._freeze = _find_freeze(seen[:-COPIES], seen[-COPIES:])
@@ -64,12 +64,12 @@ class FreezeDetector:
             self._freeze = None
 
 
-def _find_freeze(before: Sequence[_Seen], copies: Sequence[_Seen]) -> _Freeze | None:
+def _find_freeze(before: Sequence[_Observed], copies: Sequence[_Observed]) -> _Freeze | None:
     """Return the freeze in which `copies` repeat the last frame of `before`, if they do."""
     if len(before) <= COPIES:
         return None
     first = before[-1]
-    drift = _share(copies[-1].thumbnail.change_from(first.thumbnail), CLEAR_LEVELS)
+    drift = _share(copies[-1].signature.change_from(first.signature), CLEAR_LEVELS)
     if drift > MAX_OVERLAY or _repeats(first, before[-2]):
         return None
     motion = _sustained_motion(before)
@@ -84,30 +84,30 @@ def _find_freeze(before: Sequence[_Seen], copies: Sequence[_Seen]) -> _Freeze | 
     return _Freeze(first, overlay + max(STILL_RATIO * _share(first.step, MOTION_LEVELS), MIN_MOVING), is_exact)
 
 
-def _has_thawed(freeze: _Freeze, recent: Sequence[_Seen]) -> bool:
+def _has_thawed(freeze: _Freeze, recent: Sequence[_Observed]) -> bool:
     return (
-        _share(recent[-1].thumbnail.change_from(freeze.first.thumbnail), CLEAR_LEVELS) > MAX_OVERLAY
+        _share(recent[-1].signature.change_from(freeze.first.signature), CLEAR_LEVELS) > MAX_OVERLAY
         or sum(_share(one.step, MOTION_LEVELS) > freeze.moving_share for one in recent) > 1
         or (freeze.is_exact and all(_is_noisy(one) for one in recent))
         or _has_sensor_noise(recent)
     )
 
 
-def _sustained_motion(seen: Sequence[_Seen]) -> float:
+def _sustained_motion(seen: Sequence[_Observed]) -> float:
     """Return the share that moves in three steps, at the least of a few recent times: a jump or a jolt is no motion."""
     ends = [end for end in (1, 2, COPIES + 1) if end <= 2 or end + COPIES <= len(seen)]
-    spans = (seen[-end].thumbnail.change_from(seen[-min(end + COPIES, len(seen))].thumbnail) for end in ends)
+    spans = (seen[-end].signature.change_from(seen[-min(end + COPIES, len(seen))].signature) for end in ends)
     return min(_share(span, MOTION_LEVELS) for span in spans)
 
 
-def _repeats(frame: _Seen, earlier: _Seen) -> bool:
+def _repeats(frame: _Observed, earlier: _Observed) -> bool:
     """Whether most of the cells that moved in the earlier frame stood still in this one, and few others moved."""
     moved = earlier.step > MOTION_LEVELS
     still = frame.step[moved] < STILL_RATIO * earlier.step[moved]
     return bool(still.sum() > MOST * still.size) and _share(frame.step, CLEAR_LEVELS) < STILL_RATIO * moved.mean()
 
 
-def _was_braking(seen: Sequence[_Seen]) -> bool:
+def _was_braking(seen: Sequence[_Observed]) -> bool:
     """Whether the motion fell towards nothing: at each of the last steps, steadily for longer, or very far."""
     changes = [float(one.step.mean()) for one in reversed(seen[1:]) if one.step.any()]  # newest first
     if len(changes) <= COPIES:
@@ -127,25 +127,25 @@ def _fall(changes: list[float], max_rise: float) -> list[float]:
     return changes[: next(rises, None)]
 
 
-def _is_sudden_calm(before: Sequence[_Seen], copies: Sequence[_Seen]) -> bool:
+def _is_sudden_calm(before: Sequence[_Observed], copies: Sequence[_Observed]) -> bool:
     """Whether the first copy changed far less than the last step, and the others, but for a keyframe, than is usual."""
     steps = sorted((one for one in before[-2 * RECENT :] if one.step.any()), key=lambda one: one.step.sum())
     calm_copies = sum(_is_calmer(copy, steps[len(steps) // 2]) for copy in copies)
     return _is_calmer(copies[0], before[-1]) and calm_copies >= COPIES - 1
 
 
-def _is_calmer(copy: _Seen, usual: _Seen) -> bool:
+def _is_calmer(copy: _Observed, usual: _Observed) -> bool:
     """Whether a step is far smaller than a usual one, over the whole picture or all of it but an overlay."""
     now, before = np.sort(copy.step), np.sort(usual.step)
     return any(now[:end].sum() < MOST * before[:end].sum() for end in (None, -round(MAX_OVERLAY * now.size)))
 
 
-def _has_sensor_noise(seen: Sequence[_Seen]) -> bool:
+def _has_sensor_noise(seen: Sequence[_Observed]) -> bool:
     pairs = list(pairwise(seen))
-    return bool(pairs) and all(newer.thumbnail.differs_by_sensor_noise(older.thumbnail) for older, newer in pairs)
+    return bool(pairs) and all(newer.signature.differs_by_sensor_noise(older.signature) for older, newer in pairs)
 
 
-def _is_noisy(frame: _Seen) -> bool:
+def _is_noisy(frame: _Observed) -> bool:
     return _share(frame.step, ANY_LEVELS) > MOST
 
 

@@ -5,7 +5,7 @@ from bisect import bisect
 
 from genpd.core.frame import Frame
 from genpd.display.cadence import Arrival, Cadence
-from genpd.display.change import Thumbnail
+from genpd.display.change import Signature
 from genpd.display.freeze import FreezeDetector
 
 SAME_TIME_S = 1e-4
@@ -25,7 +25,7 @@ class Inbox:
         self.is_delay_known = is_delay_known
         self.cadence = Cadence(interval_s)
         self._freeze = FreezeDetector()
-        self._last: Thumbnail | None = None
+        self._last: Signature | None = None
 
     @property
     def newest_s(self) -> float:
@@ -36,17 +36,17 @@ class Inbox:
         """When the newest picture was first captured, if the camera has been repeating it since."""
         return self._freeze.frozen_at_s
 
-    def add(self, frame: Frame, thumbnail: Thumbnail) -> bool:
+    def add(self, frame: Frame, signature: Signature) -> bool:
         """Take a frame in. Returns False for one that changes nothing: a duplicate, or one too late to matter."""
         frames = list(self.frames)
         if any(abs(frame.time_s - known.time_s) < SAME_TIME_S for known in frames):
             return False
-        change = thumbnail.change_from(self._last or thumbnail).mean()
+        change = signature.change_from(self._last or signature).mean()
         self.cadence.add(Arrival(frame.time_s, float(change)))
-        self._last = thumbnail
+        self._last = signature
         if frame.time_s > self.newest_s:
             was_frozen = self.frozen_at_s is not None
-            self._freeze.observe(thumbnail, frame.time_s)
+            self._freeze.observe(signature, frame.time_s)
             if was_frozen:
                 frames.clear()  # copies would tell a predictor that the world stood still
         frames.insert(bisect(frames, frame.time_s, key=lambda known: known.time_s), frame)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from genpd.core.frame import Frame
 from genpd.core.signals import SignalLog
 from genpd.display.announcements import Announcements
-from genpd.display.change import Thumbnail
+from genpd.display.change import Signature
 from genpd.display.forecasting import ReadyForecast
 from genpd.display.inbox import Inbox
 
@@ -46,7 +46,7 @@ class Stream:
         self.is_ahead = False
         self._early_stamps_s: set[float] = set()
 
-    def add_frame(self, frame: Frame, thumbnail: Thumbnail, is_delay_known: bool) -> bool:
+    def add_frame(self, frame: Frame, signature: Signature, is_delay_known: bool) -> bool:
         """Take a frame in, and return whether it is news."""
         inbox = self.inbox
         if self.is_ahead and inbox.newest_s > frame.time_s <= self.rendered_s + inbox.cadence.interval_s:
@@ -59,7 +59,7 @@ class Stream:
             self.inbox.is_delay_known = is_delay_known
         if self._set_aside and frame.time_s > self.inbox.newest_s:
             self._set_aside.frames_since += 1
-        return self.inbox.add(frame, thumbnail)
+        return self.inbox.add(frame, signature)
 
     def leads_to_now(self, frame: Frame) -> bool:
         """Whether a forecast from `frame` is of the present frames, and no step back from the last one."""
@@ -76,7 +76,7 @@ class Stream:
         since, self.inbox, self.ready, self._set_aside = self.inbox, aside.inbox, aside.ready, None
         self.is_ahead = False
         for frame in since.frames:
-            self.add_frame(frame, Thumbnail(frame.pixels), since.is_delay_known)
+            self.add_frame(frame, Signature(frame.pixels), since.is_delay_known)
         return True
 
     def check_clock(self, now: float, present_s: float) -> str | None:

@@ -15,10 +15,10 @@ from genpd.core.files import read_versioned_json, write_json
 from genpd.core.signals import COMMANDS
 from genpd.predictors.egomotion.camera import DEFAULT_FOCAL, Camera, Grid
 from genpd.predictors.egomotion.channels import CHANNELS, GYRO, GYRO_CHANNELS, STEERING_CHANNELS, Motion
-from genpd.predictors.egomotion.record import Record
+from genpd.predictors.egomotion.mounting import Mounting
 from genpd.predictors.egomotion.response import Response
-from genpd.predictors.egomotion.survey import Survey
-from genpd.predictors.egomotion.trail import Trail
+from genpd.predictors.egomotion.skill import Skill
+from genpd.predictors.egomotion.trajectory import Trajectory
 
 FORMAT_VERSION = 1
 MIN_FOCAL, MAX_FOCAL = 0.25, 2.5  # fields of view of 127 and 23 degrees; a gyro in other units falls outside them
@@ -29,29 +29,29 @@ MIN_TRUST, MIN_CONTRIBUTION, JUDGED_AFTER_S = 0.2, 0.15, 4.0
 TELLING_SPREADS = (0.02, 0.015, 0.03, 0.5, 0.5)
 
 
-class Fit(NamedTuple):
-    """A channel's response, and its record."""
+class ChannelFit(NamedTuple):
+    """A channel's response, and its skill."""
 
     response: Response
-    record: Record
+    skill: Skill
 
 
-class Bet(NamedTuple):
+class PendingCheck(NamedTuple):
     """What was believed when a forecast was made, to be checked once the pictures have caught up.
 
     Attributes:
         start_s: The newest frame's time.
-        duration_s: The time since the last bet, which is this one's weight.
+        duration_s: The time since the last check, which is this one's weight.
         turn_rates: The yaw, pitch and roll a second that the pictures alone foretold.
-        trail: The motion seen by then.
+        trajectory: The motion seen by then.
         fits: The responses of then.
     """
 
     start_s: float
     duration_s: float
     turn_rates: np.ndarray
-    trail: Trail
-    fits: Mapping[str, Fit]
+    trajectory: Trajectory
+    fits: Mapping[str, ChannelFit]
 
 
 class SignalFit(NamedTuple):
@@ -76,20 +76,20 @@ class Calibration:
     """A camera's lens and mounting, and how the picture follows each signal. Each forecast gives a new one.
 
     Attributes:
-        survey: The mounting; None before any motion has been seen.
+        mounting: None before any motion has been seen.
         fits: By channel.
         given: How far each signal's newest sample trails the frames. This and what follows are one stream's own.
-        trail: The last seconds of motion.
+        trajectory: The last seconds of motion.
         learned_s: The end of the last step that the responses have seen.
-        bets: Those not yet checked, oldest first.
+        pending: Forecasts that are not yet checked, oldest first.
     """
 
-    survey: Survey | None = None
-    fits: Mapping[str, Fit] = field(default_factory=dict)
+    mounting: Mounting | None = None
+    fits: Mapping[str, ChannelFit] = field(default_factory=dict)
     given: Mapping[str, float] = field(default_factory=dict)
-    trail: Trail = field(default_factory=Trail)
+    trajectory: Trajectory = field(default_factory=Trajectory)
     learned_s: float = -math.inf
-    bets: tuple[Bet, ...] = ()
+    pending: tuple[PendingCheck, ...] = ()
 
     def __repr__(self) -> str:
         return f"Calibration(field_of_view_deg={self.field_of_view_deg:.0f}, signals={self.signals})"
@@ -98,8 +98,8 @@ class Calibration:
     def trust(self) -> dict[str, float]:
         """How far each channel that is in use is followed, from 0 to 1."""
         shares = {
-            name: record.trust(response.explained, response.channel.motion == Motion.TRAVEL)
-            for name, (response, record) in self.fits.items()
+            name: skill.trust(response.explained, response.channel.motion == Motion.TRAVEL)
+            for name, (response, skill) in self.fits.items()
         }
         return {name: share for name, share in shares.items() if share >= MIN_TRUST}
 
@@ -110,7 +110,7 @@ class Calibration:
         best = max(responses, key=lambda response: response.explained, default=None)
         gain = float(np.linalg.norm(best.gains[:-1])) if best else 0.0
         focal = gain if MIN_FOCAL < gain < MAX_FOCAL else DEFAULT_FOCAL
-        return self.survey.camera(focal) if self.survey else Camera(focal)
+        return self.mounting.camera(focal) if self.mounting else Camera(focal)
 
     @cached_property
     def precision(self) -> float:
@@ -129,8 +129,8 @@ class Calibration:
         """The trusted models of steering, best first."""
 
         def error(name: str) -> float:
-            record = self.fits[name].record
-            return record.error_squared / record.seconds / MIN_ADVANTAGE ** STEERING_CHANNELS.index(name)
+            skill = self.fits[name].skill
+            return skill.error_squared / skill.seconds / MIN_ADVANTAGE ** STEERING_CHANNELS.index(name)
 
         return sorted((name for name in STEERING_CHANNELS if name in self.trust), key=error)
 
@@ -156,9 +156,9 @@ class Calibration:
             for signal, behind_s in self.given.items()
             if behind_s > JUDGED_AFTER_S and signal not in COMMANDS
         }
-        for response, record in self.fits.values():
+        for response, skill in self.fits.values():
             motion, signals = response.channel.motion, response.channel.signals
-            if record.age_s < JUDGED_AFTER_S or response.spreads[-1] < TELLING_SPREADS[motion]:
+            if skill.age_s < JUDGED_AFTER_S or response.spreads[-1] < TELLING_SPREADS[motion]:
                 continue
             for index in [motion] if signals == GYRO else range(len(signals)):
                 size = math.sqrt(response.moments[0, index, index])
@@ -172,9 +172,9 @@ class Calibration:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write it as JSON."""
-        fits = {name: [response.moments.tolist(), list(record)] for name, (response, record) in self.fits.items()}
-        survey = self.survey and {name: np.asarray(value).tolist() for name, value in asdict(self.survey).items()}
-        write_json(Path(path), {"format_version": FORMAT_VERSION, "survey": survey, "fits": fits})
+        fits = {name: [response.moments.tolist(), list(skill)] for name, (response, skill) in self.fits.items()}
+        mounting = self.mounting and {name: np.asarray(value).tolist() for name, value in asdict(self.mounting).items()}
+        write_json(Path(path), {"format_version": FORMAT_VERSION, "mounting": mounting, "fits": fits})
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -182,7 +182,7 @@ class Calibration:
         content = read_versioned_json(Path(path), FORMAT_VERSION)
         try:
             fits = {name: _fit(name, *saved) for name, saved in content["fits"].items()}
-            return cls(content["survey"] and _survey(**content["survey"]), fits)
+            return cls(content["mounting"] and _mounting(**content["mounting"]), fits)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"{path} is not a calibration that genpd saved ({error!r}). Record a new one.") from error
 
@@ -191,14 +191,16 @@ def _array(saved: Any, *shape: int) -> np.ndarray:
     return np.asarray_chkfinite(saved, float).reshape(shape)
 
 
-def _fit(name: str, moments: Any, record: Any) -> Fit:
+def _fit(name: str, moments: Any, skill: Any) -> ChannelFit:
     shape = Response.untrained(CHANNELS[name]).moments.shape
-    return Fit(Response(CHANNELS[name], _array(moments, *shape)), Record(*_array(record, len(Record._fields)).tolist()))
+    return ChannelFit(
+        Response(CHANNELS[name], _array(moments, *shape)), Skill(*_array(skill, len(Skill._fields)).tolist())
+    )
 
 
-def _survey(grid: Any, seconds: float, heading: Any, heading_weight: Any, swing: Any, mismatches: Any) -> Survey:
+def _mounting(grid: Any, seconds: float, heading: Any, heading_weight: Any, swing: Any, mismatches: Any) -> Mounting:
     columns, rows, aspect = grid
-    return Survey(
+    return Mounting(
         Grid(int(columns), int(rows), float(aspect)),
         float(_array(seconds)),
         _array(heading, 2),

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from genpd.core.signals import Series, Signals
-from genpd.predictors.egomotion.calibration import Bet, Calibration, Fit
+from genpd.predictors.egomotion.calibration import Calibration, ChannelFit, PendingCheck
 from genpd.predictors.egomotion.channels import CHANNELS, SEEN_TRAVEL, Channel, Motion
+from genpd.predictors.egomotion.mounting import Mounting
 from genpd.predictors.egomotion.odometry import Odometry, measure_motion
 from genpd.predictors.egomotion.pair import FramePair
-from genpd.predictors.egomotion.record import Check, Record
 from genpd.predictors.egomotion.response import Response
-from genpd.predictors.egomotion.survey import Survey
+from genpd.predictors.egomotion.skill import Outcome, Skill
 from genpd.predictors.egomotion.ticks import Ticks
-from genpd.predictors.egomotion.trail import Step
+from genpd.predictors.egomotion.trajectory import Step
 
 CHECK_S = 0.4  # how far ahead signals are tested
 SETTLING_S = 0.1  # a step is learned from this long after it, when signals that are stamped late have come
@@ -25,72 +25,78 @@ SAME_TIME_S = 1e-6
 def after_pairs(calibration: Calibration, pairs: Sequence[FramePair]) -> tuple[Calibration, Odometry]:
     """Take in the pairs, oldest first, that follow those seen. Also returns the fit of the newest."""
     newest = pairs[-1]
-    if newest.end_s < calibration.trail.end_s - SAME_TIME_S:  # another stream, or a clock that stepped back
-        calibration = Calibration(calibration.survey, calibration.fits)
-    survey = calibration.survey
-    if survey is None or not survey.grid.is_like(newest.grid):
-        survey = Survey.untrained(newest.grid)
-        calibration = replace(calibration, survey=survey)
+    if newest.end_s < calibration.trajectory.end_s - SAME_TIME_S:  # another stream, or a clock that stepped back
+        calibration = Calibration(calibration.mounting, calibration.fits)
+    mounting = calibration.mounting
+    if mounting is None or not mounting.grid.is_like(newest.grid):
+        mounting = Mounting.untrained(newest.grid)
+        calibration = replace(calibration, mounting=mounting)
     for pair in pairs:
-        is_new = pair.start_s > calibration.trail.end_s - SAME_TIME_S
+        is_new = pair.start_s > calibration.trajectory.end_s - SAME_TIME_S
         if is_new or pair is newest:
-            odometry = measure_motion(calibration.camera, pair, survey.is_open)
+            odometry = measure_motion(calibration.camera, pair, mounting.is_open)
         if is_new:
             step = Step.measured(pair, odometry)
-            survey = survey.learned(calibration.camera, pair, odometry, step.moving)
-            calibration = replace(calibration, survey=survey, trail=calibration.trail.extended(step))
+            mounting = mounting.learned(calibration.camera, pair, odometry, step.moving)
+            calibration = replace(calibration, mounting=mounting, trajectory=calibration.trajectory.extended(step))
     return calibration, odometry
 
 
 def after_signals(calibration: Calibration, signals: Signals) -> Calibration:
-    """Fit each channel to the steps that it has not seen, and settle the bets that are due."""
-    trail, fits = calibration.trail, dict(calibration.fits)
-    series = {**signals, **trail.series}
-    fed = {name: channel for name, channel in CHANNELS.items() if channel.is_fed(series, trail.end_s)}
+    """Fit each channel to the steps that it has not seen, and settle the checks that are due."""
+    trajectory, fits = calibration.trajectory, dict(calibration.fits)
+    series = {**signals, **trajectory.series}
+    fed = {name: channel for name, channel in CHANNELS.items() if channel.is_fed(series, trajectory.end_s)}
     for name in fed.keys() - fits.keys():
-        fits[name] = Fit(Response.untrained(fed[name]), Record())
+        fits[name] = ChannelFit(Response.untrained(fed[name]), Skill())
     first_s = min((one.times_s[0] for one in signals.values()), default=np.inf)
-    after_s, until_s = max(calibration.learned_s, first_s), trail.end_s - SETTLING_S + SAME_TIME_S
-    steps = [step for step in trail.steps if after_s < step.end_s <= until_s]
+    after_s, until_s = max(calibration.learned_s, first_s), trajectory.end_s - SETTLING_S + SAME_TIME_S
+    steps = [step for step in trajectory.steps if after_s < step.end_s <= until_s]
     for step in (step for step in steps if step.moving):  # at rest, nothing tells one signal from another
         ticks = Ticks.between(series, step.start_s, step.end_s)
         for name, channel in fed.items():
             rate = _seen_rate(calibration, channel, step, series)
             fits[name] = fits[name]._replace(response=fits[name].response.learned(ticks, rate, step.duration_s))
-    due = [bet for bet in calibration.bets if bet.start_s + CHECK_S <= trail.end_s + SAME_TIME_S]
-    for bet in due:
-        for name, check in _checks(calibration, bet, signals, {name for name in fed if name in bet.fits}).items():
-            record = fits[name].record.checked(check, bet.duration_s, fed[name].motion == Motion.TRAVEL)
-            fits[name] = fits[name]._replace(record=record)
+    due = [check for check in calibration.pending if check.start_s + CHECK_S <= trajectory.end_s + SAME_TIME_S]
+    for check in due:
+        for name, outcome in _outcomes(calibration, check, signals, fed.keys() & check.fits.keys()).items():
+            skill = fits[name].skill.checked(outcome, check.duration_s, fed[name].motion == Motion.TRAVEL)
+            fits[name] = fits[name]._replace(skill=skill)
     learned_s = steps[-1].end_s if steps else calibration.learned_s
-    given = {name: trail.end_s - float(one.times_s[-1]) for name, one in signals.items()}
-    return replace(calibration, fits=fits, given=given, learned_s=learned_s, bets=calibration.bets[len(due) :])
+    given = {name: trajectory.end_s - float(one.times_s[-1]) for name, one in signals.items()}
+    return replace(calibration, fits=fits, given=given, learned_s=learned_s, pending=calibration.pending[len(due) :])
 
 
-def with_bet(calibration: Calibration, start_s: float, turn: np.ndarray) -> Calibration:
+def with_pending_check(calibration: Calibration, start_s: float, turn: np.ndarray) -> Calibration:
     """Note the yaw, pitch and roll that the pictures alone foretell for the `CHECK_S` after `start_s`."""
-    last_s = calibration.bets[-1].start_s if calibration.bets else start_s - calibration.trail.steps[-1].duration_s
+    last_s = (
+        calibration.pending[-1].start_s
+        if calibration.pending
+        else start_s - calibration.trajectory.steps[-1].duration_s
+    )
     if start_s <= last_s:
         return calibration
-    bet = Bet(start_s, min(CHECK_S, start_s - last_s), turn / CHECK_S, calibration.trail, calibration.fits)
-    return replace(calibration, bets=(*calibration.bets, bet))
+    check = PendingCheck(
+        start_s, min(CHECK_S, start_s - last_s), turn / CHECK_S, calibration.trajectory, calibration.fits
+    )
+    return replace(calibration, pending=(*calibration.pending, check))
 
 
-def _checks(calibration: Calibration, bet: Bet, signals: Signals, names: set[str]) -> dict[str, Check]:
-    """Compare what followed a bet with what each channel, as it was then, makes of the signals."""
-    outcome, recent = calibration.trail.over(bet.start_s, bet.start_s + CHECK_S), bet.trail.recent
-    if outcome is None or not outcome.moving:
+def _outcomes(calibration: Calibration, check: PendingCheck, signals: Signals, names: set[str]) -> dict[str, Outcome]:
+    """Compare what followed a forecast with what each channel, as it was then, makes of the signals."""
+    actual, recent = calibration.trajectory.over(check.start_s, check.start_s + CHECK_S), check.trajectory.recent
+    if actual is None or not actual.moving:
         return {}
-    known, seen = {**signals, **bet.trail.series}, {**signals, **calibration.trail.series}
-    after, before = (Ticks.between(known, step.start_s, step.end_s) for step in (outcome, recent))
-    by_pictures = [*bet.turn_rates, recent.rates[Motion.TRAVEL], 0.0]
-    checks = {}
+    known, seen = {**signals, **check.trajectory.series}, {**signals, **calibration.trajectory.series}
+    after, before = (Ticks.between(known, step.start_s, step.end_s) for step in (actual, recent))
+    by_pictures = [*check.turn_rates, recent.rates[Motion.TRAVEL], 0.0]
+    outcomes = {}
     for name in names:
-        response = bet.fits[name].response
+        response = check.fits[name].response
         offset = _seen_rate(calibration, response.channel, recent, known) - response.predict(before).mean()
-        rate = _seen_rate(calibration, response.channel, outcome, seen)
-        checks[name] = Check(rate, by_pictures[response.channel.motion], response.predict(after).mean(), offset)
-    return checks
+        rate = _seen_rate(calibration, response.channel, actual, seen)
+        outcomes[name] = Outcome(rate, by_pictures[response.channel.motion], response.predict(after).mean(), offset)
+    return outcomes
 
 
 def _seen_rate(calibration: Calibration, channel: Channel, step: Step, series: Mapping[str, Series]) -> float:

@@ -60,16 +60,16 @@ class _Turn(NamedTuple):
 
 
 class _Reckoner:
-    """Rates on ticks that start with the trail's recent step. The first `past` of them precede the newest frame."""
+    """Rates on ticks from the trajectory's recent step on. The first `past` of them precede the newest frame."""
 
     def __init__(self, calibration: Calibration, signals: Signals, origin_s: float, t_s: float) -> None:
         self.calibration = calibration
         self.origin_s = origin_s
-        self.recent = calibration.trail.recent
+        self.recent = calibration.trajectory.recent
         self.recent_ticks = max(1, round(self.recent.duration_s / TICK_S))
         self.past = max(1, round((origin_s - self.recent.start_s) / TICK_S))
         self.count = self.past + max(1, math.ceil((t_s - origin_s) / TICK_S - 1e-6))
-        self.series = {**signals, **calibration.trail.series}
+        self.series = {**signals, **calibration.trajectory.series}
         self.ticks = Ticks(self.series, origin_s - self.past * TICK_S, self.count)
 
     def measured_turn(self, motion: Motion) -> _Turn:
@@ -118,7 +118,7 @@ class _Reckoner:
     def _matched(self, name: str, ticks: slice, seen_rate: float) -> np.ndarray:
         """Predict, and carry on as much of the offset from a known rate as has been found to last."""
         rates = self._predicted(name)
-        rates += self.calibration.fits[name].record.persistence * (seen_rate - _mean(rates[ticks]))
+        rates += self.calibration.fits[name].skill.persistence * (seen_rate - _mean(rates[ticks]))
         return rates
 
     def _reach(self, name: str) -> int:

@@ -33,11 +33,11 @@ class Reprojection:
     """
 
     def __init__(self, calibration: Calibration, pair: FramePair, odometry: Odometry) -> None:
-        assert calibration.survey
+        assert calibration.mounting
         self._camera = camera = calibration.camera
         self._grid = grid = pair.grid
         self._rotation_filter = odometry.rotation_filter
-        ground, is_open = camera.ground(grid.points), calibration.survey.is_open
+        ground, is_open = camera.ground(grid.points), calibration.mounting.is_open
         beside = STREET_NEARNESS * np.abs(grid.points[0] - np.float32(camera.heading[0]))
         self._street_rays, self._ground_rays = grid.rays(np.maximum(ground, beside)), grid.rays(ground)
         self._cells = cv2.merge(np.meshgrid(*(np.arange(count, dtype=np.float32) for count in grid[:2])))

@@ -45,7 +45,7 @@ def stays(search: Search, box: np.ndarray, shift: np.ndarray) -> bool:
     return not is_leaving and bool(search.is_level(shift))
 
 
-class Fit:
+class MotionFit:
     """Fits one velocity and growth to a candidate's pixels, in a box around it.
 
     Attributes:

@@ -5,7 +5,7 @@ import numpy as np
 
 from genpd.predictors.motion.blobs import find_blobs
 from genpd.predictors.motion.fields import NEIGHBOURS, median_motion
-from genpd.predictors.motion.fitting import Fit, stays
+from genpd.predictors.motion.fitting import MotionFit, stays
 from genpd.predictors.motion.mover import Mover, hull
 from genpd.predictors.motion.newcomers import find_newcomers
 from genpd.predictors.motion.search import Search, surroundings
@@ -48,7 +48,7 @@ def _tracked(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
         box = np.multiply(cv2.boundingRect(cv2.erode(candidate.cells, NEIGHBOURS)), CELL)
         if min(shares, default=1) < MIN_BLOB_SHARE or not stays(search, box, candidate.shift):
             continue
-        if mover := Fit(track, search, candidate).mover(is_in_blob=bool(shares)):
+        if mover := MotionFit(track, search, candidate).mover(is_in_blob=bool(shares)):
             movers.append(mover)
             cv2.fillConvexPoly(search.free, mover.outline // CELL, 0)
     return movers, blobs

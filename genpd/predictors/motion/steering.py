@@ -12,7 +12,7 @@ from genpd.core.signals import Signals
 from genpd.predictors.base import Forecast
 from genpd.predictors.egomotion import Calibration
 from genpd.predictors.egomotion.camera import Grid
-from genpd.predictors.egomotion.learning import CHECK_S, after_pairs, after_signals, with_bet
+from genpd.predictors.egomotion.learning import CHECK_S, after_pairs, after_signals, with_pending_check
 from genpd.predictors.egomotion.pair import FramePair
 from genpd.predictors.egomotion.reckoning import reckon
 from genpd.predictors.egomotion.reprojection import Reprojection
@@ -45,7 +45,7 @@ class SteeredForecast(Forecast):
         self._reprojection = Reprojection(calibration, pairs[-1], odometry)
         forecast.put_back(lambda mover: self._reprojection.is_road_marking(mover.body))
         flow = forecast.scenery_flow(self._origin_s + CHECK_S)
-        self.calibration = with_bet(calibration, self._origin_s, self._reprojection.turn_of(flow))
+        self.calibration = with_pending_check(calibration, self._origin_s, self._reprojection.turn_of(flow))
         self._pictures_alone = forecast
         self._signals = history.signals
         self._corrected(history.signals, flow, self._origin_s + CHECK_S)  # fills caches here, and not in `render`

@@ -65,4 +65,4 @@ def calibrated(predictor: "Predictor", command_s: float, size: Size = CALIBRATIO
         rig.car.steer(t_s + command_s, steering[-1])
     signals = Signals({**rig.take_signals(), **Signals.from_columns(times_s, steering=steering)})
     learned = calibrate(predictor, frames, signals, CALIBRATION_FPS)
-    return learned and Calibration(learned.survey, learned.fits)
+    return learned and Calibration(learned.mounting, learned.fits)

@@ -143,7 +143,7 @@ def test_a_saved_calibration_gives_an_immediate_start(calibrated, error_alone, t
 
 
 @pytest.mark.parametrize(
-    "text", ["{}", '{"format_version": 1}', '{"format_version": 1, "survey": null, "fits": {"speed": [[1], []]}}']
+    "text", ["{}", '{"format_version": 1}', '{"format_version": 1, "mounting": null, "fits": {"speed": [[1], []]}}']
 )
 def test_another_file_is_not_taken_for_a_calibration(text, tmp_path):
     (tmp_path / "car.json").write_text(text)

@@ -7,9 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import genpd
+from genpd.core.size import Size
 from genpd.predictors import Frame, History
 from genpd.predictors.motion.bounds import MAX_SHEAR, MAX_SQUEEZE, MAX_STRETCH, bounded
+from genpd.predictors.motion.keyframes import Keyframes
 from genpd.scenes import StreetScene
+from genpd.sources.video import VideoDrive
 from tests.footage import moving_frames
 
 SIZE, FPS, NOW = (256, 160), 15, 8
@@ -93,6 +96,36 @@ def test_a_painted_line_is_not_lifted_off_the_road(predictor, street, drift):
         cv2.fillConvexPoly(frame, np.array([(128, 84), (foot - 7, 159), (foot + 7, 159)]), (40, 240, 40))
     shown = figure(forecast(predictor, frames).at(8 / FPS).pixels)
     assert cv2.connectedComponents(shown[95:130].view(np.uint8))[0] - 1 == 1
+
+
+def footage(path, stride, count):
+    drive = VideoDrive(path, path.stem)
+    return [drive.pictures(index * stride, [Size(512, 320)])[0] for index in range(count)]
+
+
+def test_the_dashes_of_a_line_stay_on_the_road(predictor, test_data):
+    frames = footage(test_data / "footage" / "udacity_highway_white.mp4", 2, 40)
+    for start in range(0, 31, 3):
+        movers = forecast(predictor, frames[start : start + 9]).canvas.movers
+        assert [mover.outline for mover in movers if mover.outline[:, 1].min() > 105] == []
+
+
+def test_a_striped_kerb_does_not_sweep_over_the_road(predictor, test_data):
+    frames = footage(test_data / "footage" / "udacity_sim_lake_track.mp4", 1, 9)
+    assert [mover.velocity for mover in forecast(predictor, frames).canvas.movers if mover.velocity[0] < -5] == []
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(steps=st.lists(st.floats(0, 16), min_size=1, max_size=5))
+def test_keyframes_follow_steady_motion_exactly_and_ask_for_none_twice(steps):
+    asked = []
+
+    def flows(ahead):
+        asked.extend(ahead)
+        return np.multiply.outer(ahead, np.ones((2, 3, 2))).astype(np.float32)
+
+    np.testing.assert_allclose(Keyframes(flows)(steps)[:, 0, 0, 0], steps, atol=1e-5)
+    assert len(set(asked)) == len(asked)
 
 
 def test_no_colour_is_favoured(predictor, street):

@@ -10,6 +10,7 @@ from genpd.predictors import History
 from genpd.predictors.motion import examples
 from genpd.predictors.motion.augment import augment_clip, jitter_intervals
 from genpd.predictors.motion.cues import past_of
+from genpd.predictors.motion.distortion import distortion, edge_directions
 from genpd.predictors.motion.examples import choose_moments, make_example, mirrored
 from genpd.predictors.motion.muon import Muon
 from genpd.predictors.motion.track import MAX_PAIRS, find_track
@@ -77,6 +78,24 @@ def test_mirroring_moments_is_like_measuring_the_mirrored_clip():
     ours, measured = mirrored(moments_of(clip, 9)), moments_of(clip[..., ::-1].copy(), 9)
     for first, second in zip([*ours.past, *ours[1:]], [*measured.past, *measured[1:]], strict=True):
         assert distance(first, second) < 0.02 + 0.05 * float(second.abs().mean())
+
+
+@pytest.mark.parametrize(
+    ("edges", "slopes", "is_costly"),
+    [
+        ("upright", [[-0.3, 0], [0, -0.3]], False),  # coming nearer
+        ("upright", [[0, 0.6], [0, 0]], True),  # leaning
+        ("level", [[0, 0.6], [0, 0]], False),  # sliding along themselves
+        ("both", [[-0.4, 0], [0, 0]], True),  # widening
+        ("none", [[-0.4, 0.6], [0, 0]], False),
+        ("none", [[0.6, 0], [0, 0]], True),  # beyond the bounds
+    ],
+)
+def test_distortion_costs_only_where_it_changes_a_shape(edges, slopes, is_costly):
+    y, x = torch.meshgrid(torch.arange(64.0), torch.arange(64.0), indexing="ij")
+    picture = {"upright": x.sin(), "level": y.sin(), "both": x.sin() + y.sin(), "none": 0 * x}[edges] / 4
+    flow = torch.einsum("cd,dhw->chw", torch.tensor(slopes), torch.stack([x, y])[:, :16, :16] - 8)
+    assert (float(distortion(flow[None], edge_directions(picture[None, None]))) > 1e-4) == is_costly
 
 
 def test_augmentation_is_seeded_keeps_the_form_and_spares_the_clip():

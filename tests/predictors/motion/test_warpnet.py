@@ -43,8 +43,8 @@ def test_training_draws_what_the_display_draws(warpnet):
     frames = street(3)
     track = find_track(History.evenly_spaced(frames[:9], 15, 8))
     flows = warpnet.extrapolate(track)
-    trained = draw_differentiably(frames[8:9], torch.from_numpy(bounded(flows([5.0])[0])).permute(2, 0, 1)[None])
-    assert 255 * distance(trained, MotionForecast(track, flows).render([13 / 15])) < 0.6
+    trained = draw_differentiably(frames[8:9], torch.from_numpy(bounded(flows([6.0])[0])).permute(2, 0, 1)[None])
+    assert 255 * distance(trained, MotionForecast(track, flows).render([14 / 15])) < 0.6
 
 
 def test_a_folder_of_format_1_loads_and_predicts_about_as_well(warpnet, test_data):
@@ -61,7 +61,7 @@ def test_weights_that_give_nan_raise_instead_of_drawing():
         broken.predict(street(3)[None, :9])
 
 
-@pytest.mark.parametrize("option", ["fading", "augment", "symmetry"])
+@pytest.mark.parametrize("option", ["fading", "augment", "symmetry", "rigidity"])
 def test_shares_are_checked(option):
     with pytest.raises(genpd.InputError, match=option):
         genpd.load_predictor("warpnet", **{option: 2})

@@ -51,7 +51,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Trail:
+class Trajectory:
     """Steps that do not overlap, oldest first."""
 
     steps: tuple[Step, ...] = ()

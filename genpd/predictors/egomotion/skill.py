@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-# A record fades over MEMORY_S of ordinary checks: up to MAX_HASTE times faster on a surprise, and slower on a dull
-# road. It also remembers no more than PATIENCE of its age, since a young response makes mistakes that it outgrows.
+# Its sums fade over MEMORY_S of ordinary checks: up to MAX_HASTE times faster on a surprise, and slower on a dull
+# road. They also remember no more than PATIENCE of their age, since a young response makes mistakes that it outgrows.
 MEMORY_S, MAX_HASTE, PATIENCE = 15.0, 5.0, 0.3
 MAX_ERROR = 2.0  # a wild prediction costs no more than this many times the motion's spread
 MIN_AGE_S = 0.5
@@ -16,7 +16,7 @@ PRIOR_S, PRIOR_PERSISTENCE = 1.0, 0.5
 ROUNDING_UP = 1.15  # so that a sound signal is followed in full, and a stop is a stop
 
 
-class Check(NamedTuple):
+class Outcome(NamedTuple):
     """Mean rates of one motion over a stretch of time that has since been seen.
 
     Attributes:
@@ -32,7 +32,7 @@ class Check(NamedTuple):
     offset: float
 
 
-class Record(NamedTuple):
+class Skill(NamedTuple):
     """Fading sums over checks, each weighted by the seconds that it stands for.
 
     The *change* is what the signals would have added to the pictures' own forecast, and the *need* is what it lacked.
@@ -69,16 +69,16 @@ class Record(NamedTuple):
         slope = self._slope(self.change_by_need, self.change_squared, self.need_squared, proven)
         return min(1.0, ROUNDING_UP * max(proven, likely) * slope)
 
-    def checked(self, check: Check, duration_s: float, is_travel: bool) -> Self:
-        """Return the record after one more check. Travel is foretold as a change, so all of its offset lasts."""
-        seconds, need = self.seconds + 1e-9, check.seen - check.by_pictures
+    def checked(self, outcome: Outcome, duration_s: float, is_travel: bool) -> Self:
+        """Return the skill after one more check. Travel is foretold as a change, so all of its offset lasts."""
+        seconds, need = self.seconds + 1e-9, outcome.seen - outcome.by_pictures
         mean = self.seen / seconds * (not is_travel)
         spread = math.sqrt(max(0.0, self.seen_squared / seconds - mean**2))
-        limit = MAX_ERROR * max(spread, abs(check.seen - mean), abs(need))
-        foretold = check.by_signals + (1.0 if is_travel else self.persistence) * check.offset
-        differences = check.seen - check.by_signals, check.offset, foretold - check.by_pictures
+        limit = MAX_ERROR * max(spread, abs(outcome.seen - mean), abs(need))
+        foretold = outcome.by_signals + (1.0 if is_travel else self.persistence) * outcome.offset
+        differences = outcome.seen - outcome.by_signals, outcome.offset, foretold - outcome.by_pictures
         error, offset, change = (min(max(value, -limit), limit) for value in differences)
-        terms = 1, check.seen, check.seen**2, error**2, offset**2, offset * error, change**2, change * need, need**2
+        terms = 1, outcome.seen, outcome.seen**2, error**2, offset**2, offset * error, change**2, change * need, need**2
         surprise = (change**2 + need**2) / ((self.change_squared + self.need_squared) / seconds + 1e-12)
         age_s = self.age_s + duration_s
         kept = math.exp(-duration_s * max(min(surprise, MAX_HASTE) / MEMORY_S, 1 / (PATIENCE * age_s)))

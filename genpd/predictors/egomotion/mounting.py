@@ -22,7 +22,7 @@ MAX_LEVER, LEVER_PRIOR = 1.5, 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Mounting:
     """Running estimates for one grid.
 
     Attributes:
@@ -62,7 +62,7 @@ class Survey:
         return np.arange(self.grid.rows)[::-1, None] >= (np.minimum(heights, middle) + 1) * (middle > 0)
 
     def learned(self, camera: Camera, pair: FramePair, odometry: Odometry, moving: float) -> Self:
-        """Return the survey after one more pair. `moving`, from 0 to 1, is how much it counts."""
+        """Return the mounting after one more pair. `moving`, from 0 to 1, is how much it counts."""
         duration_s = pair.end_s - pair.start_s
         counted_s = duration_s * moving
         seconds = self.seconds + counted_s
