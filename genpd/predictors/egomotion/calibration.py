@@ -193,9 +193,8 @@ def _array(saved: Any, *shape: int) -> np.ndarray:
 
 def _fit(name: str, moments: Any, skill: Any) -> ChannelFit:
     shape = Response.untrained(CHANNELS[name]).moments.shape
-    return ChannelFit(
-        Response(CHANNELS[name], _array(moments, *shape)), Skill(*_array(skill, len(Skill._fields)).tolist())
-    )
+    response = Response(CHANNELS[name], _array(moments, *shape))
+    return ChannelFit(response, Skill(*_array(skill, len(Skill._fields)).tolist()))
 
 
 def _mounting(grid: Any, seconds: float, heading: Any, heading_weight: Any, swing: Any, mismatches: Any) -> Mounting:

@@ -69,17 +69,12 @@ def after_signals(calibration: Calibration, signals: Signals) -> Calibration:
 
 def with_pending_check(calibration: Calibration, start_s: float, turn: np.ndarray) -> Calibration:
     """Note the yaw, pitch and roll that the pictures alone foretell for the `CHECK_S` after `start_s`."""
-    last_s = (
-        calibration.pending[-1].start_s
-        if calibration.pending
-        else start_s - calibration.trajectory.steps[-1].duration_s
-    )
+    pending, trajectory = calibration.pending, calibration.trajectory
+    last_s = pending[-1].start_s if pending else start_s - trajectory.steps[-1].duration_s
     if start_s <= last_s:
         return calibration
-    check = PendingCheck(
-        start_s, min(CHECK_S, start_s - last_s), turn / CHECK_S, calibration.trajectory, calibration.fits
-    )
-    return replace(calibration, pending=(*calibration.pending, check))
+    check = PendingCheck(start_s, min(CHECK_S, start_s - last_s), turn / CHECK_S, trajectory, calibration.fits)
+    return replace(calibration, pending=(*pending, check))
 
 
 def _outcomes(calibration: Calibration, check: PendingCheck, signals: Signals, names: set[str]) -> dict[str, Outcome]:

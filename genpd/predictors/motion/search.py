@@ -132,8 +132,9 @@ class Search:
 def _shifted(picture: np.ndarray, across: float, down: float, margin: int = 0) -> np.ndarray:
     """Return what lies that far from each pixel, to the nearest one, with `margin` more columns on either side."""
     (width, height), left, top = size_of(picture), round(across), round(down)
-    padded = cv2.copyMakeBorder(picture, *[abs(top)] * 2, *[abs(left) + margin] * 2, cv2.BORDER_REPLICATE)
-    return padded[abs(top) + top :, abs(left) + left :][:height, : width + 2 * margin]
+    rows, columns = abs(top), abs(left) + margin
+    padded = cv2.copyMakeBorder(picture, rows, rows, columns, columns, cv2.BORDER_REPLICATE)
+    return padded[rows + top :, abs(left) + left :][:height, : width + 2 * margin]
 
 
 def _sweep(newest: np.ndarray, older: np.ndarray, shifts: np.ndarray, down: float) -> Iterator[np.ndarray]:
