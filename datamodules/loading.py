@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from itertools import chain, count, islice
 from typing import Any
 
-import cv2
 import numpy as np
 from lightning import Trainer
 from torch.utils.data import DataLoader, DistributedSampler
+
+from genpd.core.threads import opencv_threads
 
 
 def training_seed(seed: int) -> int:
@@ -25,12 +26,8 @@ class ForkSafeLoader(DataLoader[Any]):
             return super().__iter__()
         for drive in {window.drive for window in getattr(self.dataset, "windows", ())}:
             drive.close()
-        threads = cv2.getNumThreads()
-        cv2.setNumThreads(1)
-        try:
+        with opencv_threads(1):
             return super().__iter__()
-        finally:
-            cv2.setNumThreads(threads)
 
 
 class TrainingOrder(DistributedSampler[int]):

@@ -13,6 +13,7 @@ import torch
 
 from genpd.core.errors import PredictionError
 from genpd.core.progress import progress_bar
+from genpd.core.threads import opencv_threads
 
 MAX_PROCESSES = 4
 
@@ -54,9 +55,8 @@ def run_forked(work: Work, processes: int, tasks: int, label: str, steps: int) -
 
     copies = [context.Process(target=_run_copy, args=(run, rank)) for rank in range(1, processes)]
     with ExitStack() as undo:
-        undo.callback(cv2.setNumThreads, cv2.getNumThreads())
+        undo.enter_context(opencv_threads(1))
         undo.callback(torch.set_num_threads, torch.get_num_threads())
-        cv2.setNumThreads(1)
         torch.set_num_threads(1)
         for copy in copies:
             copy.start()

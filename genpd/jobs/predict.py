@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import cv2
 import numpy as np
 
 from genpd.core.errors import InputError, PredictionError
@@ -17,6 +18,7 @@ from genpd.core.files import check_output
 from genpd.core.progress import progress_bar
 from genpd.core.signals import Signals
 from genpd.core.size import Size
+from genpd.core.threads import opencv_threads
 from genpd.display.shown import Shown
 from genpd.link.codecs import Unchanged
 from genpd.link.rate import FixedRate
@@ -142,7 +144,8 @@ class PredictionVideo:
     def run(self, predictor: Predictor) -> int:
         """Write the video, and print the errors. Returns the exit status."""
         replay, drive = self.replay, self.replay.drive
-        with closing(self._pictures(predictor)) as pictures:
+        # Decoding and encoding fill half of the cores, and OpenCV's idle helpers would spin on them.
+        with opencv_threads(cv2.getNumThreads() // 2), closing(self._pictures(predictor)) as pictures:
             write_video(self.out, pictures, 1 / usual_step(drive.times_s))  # drive.fps is rounded
         delayed, predicted = self._error_sums / self._states.total()
         states = ", ".join(f"{count} {state}" for state, count in self._states.most_common())

@@ -53,13 +53,12 @@ class Canvas:
         self.boxes = [_corners(cv2.dilate(mask, NEIGHBOURS)) for mask in masks]
         taken = np.max(masks, axis=0) if movers else np.zeros(self.working[::-1], np.uint8)
         self.holes = cv2.erode(taken, NEIGHBOURS)
-        self.scenery = pixels.copy() if movers else pixels
+        self.scenery = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
         self.fronts = [pixels] * len(movers)
         for index in reversed(range(len(movers))):
             if any((masks[index] & later).any() for later in masks[index + 1 :]):  # it must not carry a copy of those
-                self.fronts[index] = self.scenery.copy()
+                self.fronts[index] = cv2.cvtColor(self.scenery, cv2.COLOR_RGBA2RGB)
             self._fill(small, taken, masks[index], self.boxes[index])
-        self.scenery = cv2.cvtColor(self.scenery, cv2.COLOR_RGB2RGBA)
         self.disturbed = [self._disturbed(mover, mask) for mover, mask in zip(movers, masks, strict=True)]
         self.disturbed += [cv2.dilate(blob, NEIGHBOURS, iterations=2) > 0 for blob in blobs]
 
@@ -129,7 +128,7 @@ class Canvas:
         patch = self.scenery[start[1] : end[1], start[0] : end[0]]
         if patch.size:
             is_hole = resize(self.holes[region] & mask[region], size_of(patch)) // MASKED
-            patch[:] = cv2.copyTo(resize(filling, size_of(patch)), is_hole, patch.copy())
+            cv2.copyTo(resize(cv2.cvtColor(filling, cv2.COLOR_RGB2RGBA), size_of(patch)), is_hole, patch)
 
     @staticmethod
     def _disturbed(mover: Mover, mask: np.ndarray) -> np.ndarray:
