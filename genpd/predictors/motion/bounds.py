@@ -51,6 +51,9 @@ def _within_bounds(flow: np.ndarray) -> np.ndarray:
 def _shrunk(field: np.ndarray, axis: int) -> np.ndarray:
     """Lower the peaks of one component, (lines, places along it), and then raise its troughs."""
     stretch, shear = MAX_STRETCH[axis], MAX_SHEAR[axis]
+    (low, high, *_), across = cv2.minMaxLoc(field[:, 1:] - field[:, :-1]), np.abs(field[1:] - field[:-1]).max()
+    if -stretch <= low and high <= MAX_SQUEEZE and across <= shear:
+        return field
     field = np.minimum(field, _lower_envelope(np.maximum(field, 0), MAX_SQUEEZE, stretch, shear))
     return -_lower_envelope(-field, stretch, MAX_SQUEEZE, shear)
 

@@ -24,8 +24,8 @@ FIT_PAIRS = 4  # over which the velocity is fitted: enough to even out a stride,
 OUTLIER_LEVELS, DAMPING, GROWTH_DAMPING = 15.0, 0.002, 3000.0
 MIN_PIXELS, MIN_HEIGHT, MAX_ASPECT, MIN_SOLIDITY = 16, 8, 5, 0.25
 MIN_UPRIGHT, MIN_ENDS = 0.12, 0.07  # the shares of its edges that show motion across and down; a painted line lacks one
-# No foot is in this share of the rows. Its height over the camera's, and the correlation of its pixels' x and y.
-SKY_SHARE, MIN_STATURE, MAX_SLANT = 1 / 3, 0.25, 0.6
+SKY_SHARE = 1 / 3  # of the rows: what ends above this is a treetop or a lamp
+MIN_STATURE, MAX_SLANT = 0.25, 0.6  # its height over the camera's, and the correlation of its pixels' x and y
 MIN_INWARDS = 0.5  # the shift at which a thing at a side is coming in
 AHEAD_CELLS, AHEAD_SHARE = 12, 0.6  # how far ahead of it to look, and the share of its speed that keeps up with it
 # Its mismatch with the oldest frame, over the background's; and the same if it may be a part of something larger.
@@ -42,7 +42,8 @@ def stays(search: Search, box: np.ndarray, shift: np.ndarray) -> bool:
         or (near_end[0] and shift[0] < MIN_INWARDS)
         or ((near_start[1] or near_end[1]) and (abs(shift[0]) < 1 or abs(shift[1]) > 1))
     )
-    return not is_leaving and bool(search.is_level(shift))
+    is_aloft = box[1] + box[3] < SKY_SHARE * len(search.scenery_mismatch)
+    return not (is_leaving or is_aloft) and bool(search.is_level(shift))
 
 
 class MotionFit:
@@ -145,12 +146,11 @@ class MotionFit:
         )
 
     def _stands(self, pixels: np.ndarray) -> bool:
-        """Whether it stands on the ground. Treetops do not, nor do the dashes of a line, which match one another."""
+        """Whether it stands up from the road. The dashes of a line do not, and they match one another."""
         _, top, _, height = self._bounds(pixels)
         rows, spread = len(self.search.scenery_mismatch), cv2.moments(pixels, binaryImage=True)
         return bool(
-            top + height > SKY_SHARE * rows
-            and height >= MIN_STATURE * (top + height - rows / 2)
+            height >= MIN_STATURE * (top + height - rows / 2)
             and spread["mu11"] ** 2 <= MAX_SLANT**2 * spread["mu20"] * spread["mu02"]
         )
 
