@@ -35,7 +35,8 @@ class Canvas:
     """A uint8 picture (H, W, 3), taken apart into layers.
 
     Attributes:
-        covers: For each mover, how much of each working pixel belongs to it, from 0 to 1, with a border of `TAIL`.
+        covers: In the order of drawing, a mover's number and how much of each working pixel to take, from 0 to 1, with
+            a border of `TAIL`. Silhouettes follow all outlines, so that the background in one hides no other mover.
         holes: uint8 at the working size: `MASKED` where a mover hid the scenery.
         scenery: The picture, with those holes filled from either side. It is RGBA, which OpenCV warps much quicker.
         fronts: For each mover, the picture to cut it from.
@@ -49,7 +50,8 @@ class Canvas:
         self.pixels, self.movers = pixels, movers
         self.working = size_of(small)
         masks = [self._mask(mover) for mover in movers]
-        self.covers = [_cover(mask) for mask in masks]
+        silhouettes = [mover.silhouette * MASKED for mover in movers if len(movers) > 1]
+        self.covers = [(index, _cover(mask)) for group in (masks, silhouettes) for index, mask in enumerate(group)]
         self.boxes = [_corners(cv2.dilate(mask, NEIGHBOURS)) for mask in masks]
         taken = np.max(masks, axis=0) if movers else np.zeros(self.working[::-1], np.uint8)
         self.holes = cv2.erode(taken, NEIGHBOURS)
@@ -103,7 +105,8 @@ class Canvas:
         self, picture: np.ndarray, fronts: Sequence[np.ndarray], field: WarpField, outside: int | None
     ) -> np.ndarray:
         zoom = np.divide(size_of(picture), self.working)
-        for front, cover, box, (scale, shift) in zip(fronts, self.covers, self.boxes, field.placements, strict=True):
+        for index, cover in self.covers:
+            front, box, (scale, shift) = fronts[index], self.boxes[index], field.placements[index]
             corners = ((box + (box == [(0, 0), self.working]) * [[-TAIL], [TAIL]]) * scale + shift) * zoom
             (left, top), (right, bottom) = corners.clip(0, size_of(picture)).round().astype(int)
             patch = picture[top:bottom, left:right]
@@ -115,8 +118,12 @@ class Canvas:
         return picture
 
     def _mask(self, mover: Mover) -> np.ndarray:
-        mask = cv2.fillConvexPoly(np.zeros(self.working[::-1], np.uint8), mover.outline, MASKED)
-        return cv2.dilate(mask, np.ones((2 * MARGIN + 1,) * 2, np.uint8))
+        """Return what a mover carries: its outline and a margin, but no part of another."""
+        mask = cv2.fillConvexPoly(np.zeros_like(mover.silhouette), mover.outline, MASKED)
+        mask = cv2.dilate(mask, np.ones((2 * MARGIN + 1,) * 2, np.uint8))
+        for other in self.movers:
+            mask[other.silhouette > mover.silhouette] = 0
+        return mask
 
     def _fill(self, small: np.ndarray, taken: np.ndarray, mask: np.ndarray, box: np.ndarray) -> None:
         """Continue the rows of the scenery through a hole: roads, kerbs and horizons mostly run across."""

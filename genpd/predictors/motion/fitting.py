@@ -92,12 +92,14 @@ class MotionFit:
             self._refine(index, weights * pixels)
         if not self._is_no_chance_match(pixels, is_in_blob):
             return None
-        outline = self._to_the_side(hull(self._with_limbs(pixels)) + self.corner)
+        silhouette = np.zeros_like(self.search.scenery_mismatch)
+        silhouette[self.box] = _solid(self._with_limbs(pixels))
+        outline = self._to_the_side(hull(silhouette))
         body = np.zeros(self.cells.shape, np.float32)
         body[self.cell_box] = _shares(pixels)
         velocity, growth = self.motion[:2], float(self.motion[2])
         against = velocity + self.search.whole / self.ages[1]
-        return Mover(outline, self.centre + self.corner, velocity, growth, against, body, self.cells)
+        return Mover(outline, silhouette, self.centre + self.corner, velocity, growth, against, body, self.cells)
 
     def _bounds(self, pixels: np.ndarray) -> np.ndarray:
         """Return (left, top, width, height) of a mask of the box, in the whole picture."""
@@ -195,6 +197,12 @@ class MotionFit:
             return outline
         beside = np.column_stack([np.full_like(outline[:, 0], side), outline[:, 1]])
         return cv2.convexHull(np.concatenate([outline, beside])).reshape(-1, 2)
+
+
+def _solid(pixels: np.ndarray) -> np.ndarray:
+    """Return a mask with its narrow gaps and its holes filled."""
+    closed = cv2.morphologyEx(pixels, cv2.MORPH_CLOSE, NEIGHBOURS, iterations=2)
+    return cv2.fillPoly(closed, cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], 1)
 
 
 def _shares(pixels: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ class Mover(NamedTuple):
 
     Attributes:
         outline: int32 (N, 2): the corners of a convex polygon around it.
+        silhouette: uint8 (H, W): 1 where it surely is. The rest of its outline may be background.
         centre: (2,): the point that it grows from.
         velocity: (2,), per step, pointing forwards.
         growth: Its relative gain in size per step.
@@ -27,12 +28,17 @@ class Mover(NamedTuple):
     """
 
     outline: np.ndarray
+    silhouette: np.ndarray
     centre: np.ndarray
     velocity: np.ndarray
     growth: float
     relative_velocity: np.ndarray
     body: np.ndarray
     cells: np.ndarray
+
+    @property
+    def area(self) -> int:
+        return cv2.countNonZero(self.silhouette)
 
     def is_missed_by(self, flow: np.ndarray, steps: float) -> bool:
         """Whether a backward `flow` (h, w, 2), in cells, would draw it far from where it is `steps` ahead."""

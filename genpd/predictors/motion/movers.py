@@ -1,5 +1,7 @@
 """Finds what moves against the scenery in the newest frame of a track, from motion alone: there is no detector."""
 
+from functools import cmp_to_key
+
 import cv2
 import numpy as np
 
@@ -13,6 +15,7 @@ from genpd.predictors.motion.thumbnail import CELL
 from genpd.predictors.motion.track import Track
 
 MIN_BLOB_SHARE = 0.6  # a blob is lifted whole, or not at all
+MUCH_SMALLER = 0.3  # by area
 
 
 def find_movers(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
@@ -25,18 +28,21 @@ def find_movers(track: Track) -> tuple[list[Mover], list[np.ndarray]]:
     for newcomer in find_newcomers(cells, older, surroundings(track.pair(0).flow)):
         if not any((newcomer & taken).any() for taken in (*blobs, *(mover.cells for mover in movers))):
             movers.append(_held(newcomer, median_motion(track.pair(0).flow) * CELL / track.spans[0]))
-    return sorted(movers, key=_precedence), blobs
+    return sorted(movers, key=cmp_to_key(_is_in_front)), blobs
 
 
-def _precedence(mover: Mover) -> float:
-    """What stands lower in the picture is nearer. What is much smaller goes on top all the same, lest it be hidden."""
-    return float(mover.outline[:, 1].max() - np.sqrt(cv2.contourArea(mover.outline)))
+def _is_in_front(first: Mover, second: Mover) -> int:
+    """Return over 0 for yes. What stands lower is nearer; what is much smaller goes on top, lest it be hidden."""
+    if min(first.area, second.area) < MUCH_SMALLER * max(first.area, second.area):
+        return second.area - first.area
+    return int(first.outline[:, 1].max() - second.outline[:, 1].max())
 
 
 def _held(cells: np.ndarray, whole_shift: np.ndarray) -> Mover:
     """Return a mover that stays where it was seen."""
-    outline = hull(cv2.resize(cells, None, fx=CELL, fy=CELL, interpolation=cv2.INTER_NEAREST))
-    return Mover(outline, outline.mean(0), np.zeros(2), 0.0, whole_shift, cells / np.float32(cells.sum()), cells)
+    silhouette = cv2.resize(cells, None, fx=CELL, fy=CELL, interpolation=cv2.INTER_NEAREST)
+    outline, body = hull(silhouette), cells / np.float32(cells.sum())
+    return Mover(outline, silhouette, outline.mean(0), np.zeros(2), 0.0, whole_shift, body, cells)
 
 
 def _tracked(track: Track) -> tuple[list[Mover], list[np.ndarray]]:

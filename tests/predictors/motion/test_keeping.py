@@ -88,6 +88,16 @@ def test_a_small_figure_is_not_covered_by_a_large_one(predictor, street):
     assert figure(forecast(predictor, frames).at(6 / FPS).pixels).sum() > 0.75 * 12 * 30
 
 
+def test_a_nearer_figure_is_not_covered_by_a_somewhat_smaller_one(predictor, street):
+    frames = with_figure(with_figure(street, 70, 6, (24, 24), top=78, channel=2), 132, -5, (32, 32), top=74)
+    assert figure(forecast(predictor, frames).at(6 / FPS).pixels).sum() > 0.9 * 32 * 32
+
+
+def test_the_background_around_one_figure_does_not_cover_another(predictor, street):
+    frames = with_figure(with_figure(street[:1] * 9, 80, 5, (12, 28), top=80, channel=2), 146, -4, (14, 34))
+    assert figure(forecast(predictor, frames).at(6 / FPS).pixels, 2).sum() > 0.8 * 12 * 28
+
+
 @pytest.mark.parametrize("drift", [-1.5, 2])
 def test_a_painted_line_is_not_lifted_off_the_road(predictor, street, drift):
     frames = [frame.copy() for frame in street]
