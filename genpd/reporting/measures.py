@@ -90,8 +90,8 @@ def by_drive(rows: Iterable[Row], rival: str, count: str, measure: str, scope: s
         return Column(who, lambda drive: column.cell(drive["rivals"][who]))
 
     rivals = dict.fromkeys(who for drive in drives.values() for who in drive["rivals"])
-    heads = [Column("Drive", "{drive}", is_number=False), Column(count.capitalize(), "{count}")]
-    return Table([*heads, *map(column_of, rivals)], ranked[:MAX_DRIVES_SHOWN], caption, name)
+    first, last = Column("Drive", "{drive}", is_number=False), Column(count.capitalize(), "{count}")
+    return Table([first, *map(column_of, rivals), last], ranked[:MAX_DRIVES_SHOWN], caption, name)
 
 
 def measures_in(rows: Sequence[Row], others: Collection[str]) -> list[str]:

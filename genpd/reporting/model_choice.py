@@ -43,11 +43,13 @@ def answers(contest: ModelContest, delays: Sequence[int], styles: Mapping[str, S
         headline, reasons = _choose(contest, safe, f"{delay_ms} ms")
         if passed_over := [one for one in contest.models if everyone.means[one.model] < safe.means[safe.lowest]]:
             reasons += f" {_erasers(passed_over)}"
+        if contest.models and "road_users" not in contest.baseline.summary:
+            reasons += " Whether prediction hides road users was not measured: add `--detector detr`."
         bars = [
             Bar(name, error, f"{error:.2f}" + ", erases road users" * (name in unsafe), styles[name]["color"])
             for name, error in everyone.means.items()
         ]
-        yield Answer(contest.scope, headline, reasons.strip(), MEASURE, bars)
+        yield Answer(contest.scope, headline, " ".join(reasons.split()), MEASURE, bars)
 
 
 def _reach_ms(contest: ModelContest) -> float:
@@ -67,7 +69,7 @@ def _choose(contest: ModelContest, safe: Ranking, delay: str) -> tuple[str, str]
     if best.is_baseline:
         return f"At {delay}, keep the stale frame.", "No model that can be used lowers the error on screen."
     if BASELINE in safe.leaders:
-        doubt = f"The error of {best.model} is {gain}, but these clips leave room for no gain at all."
+        doubt = f"The error of {best.model} is {gain}, but with these clips that may be chance."
         return f"At {delay}, no model clearly beats the stale frame.", doubt
     if len({one.settings["device"] for one in contest.models}) > 1:
         return f"No winner at {delay}.", "The models were timed on different machines. Score them in one run."
@@ -86,7 +88,7 @@ def _choose(contest: ModelContest, safe: Ranking, delay: str) -> tuple[str, str]
 def _safety(series: Series) -> str:
     summary = series.summary
     if "road_users" not in summary:
-        return "Whether it hides road users was not measured: add `--detector`."
+        return ""
     counts = f"{summary['road_users_erased']:,} of {summary['road_users']:,} road users"
     return f"It erased {counts}{'' if summary['keeps_road_users'] else ', too few to judge by'}."
 

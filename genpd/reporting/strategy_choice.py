@@ -53,5 +53,5 @@ def _choose(contest: StrategyContest, rows: Mapping[str, Row], ranking: Ranking)
         sentences.append(f"The 95% intervals cannot tell it from {listed(others)}; more drives might.")
         if len(ranking.leaders) == len(rows):
             return "No strategy is clearly better than the others.", " ".join(sentences)
-        return f"No single winner: {listed(ranking.leaders)} lead.", " ".join(sentences)
+        return f"No clear winner, though {name} is ahead.", " ".join(sentences)
     return f"Deploy {name}.", " ".join(sentences)

@@ -116,7 +116,7 @@ def _verdict(scores: Mapping[str, float], clips: Sequence[Row], best_step: int) 
     change = Clusters(clips).interval(values_of(clips, AFTER) - values_of(clips, BEFORE)) if clips else Interval(0)
     if change.is_negative is None:
         lack = requirement("clips") if clips else "This run kept no scores of single clips for an interval."
-        return "Training lowered the error, but it is not known whether that will hold.", f"{gain} {lack}"
+        return "Too little footage to tell whether training helped.", f"{gain} {lack}"
     interval = f"On the average drive, the change in MAD has a 95% interval of {change.low:+.2f} to {change.high:+.2f}."
     if not change.is_negative:
         return "Training did not clearly help.", f"{gain} {interval}"

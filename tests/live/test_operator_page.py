@@ -117,6 +117,11 @@ def test_labels_turn_stale_at_once_and_never_flash(page, desk):
         assert (labels[4]["word"], labels[-1]["word"], labels[-1]["age"]) == (good[0], good[0], "age at least 50 ms")
 
 
+def test_a_stopped_prediction_is_called_a_guess_and_a_held_frame_is_not(page, desk):
+    stopped, held = (page.evaluate(LABELS, [("stale", is_prediction)])[0]["age"] for is_prediction in (True, False))
+    assert (stopped, held) == ("guess, age at least 50 ms", "age at least 50 ms")
+
+
 def test_a_signal_is_noted_if_no_camera_uses_it():
     front = SimpleNamespace(ignored_signals={"brake": "it never changes", "steering": "it never changes"})
     rear = SimpleNamespace(ignored_signals={"brake": "it never changes"})

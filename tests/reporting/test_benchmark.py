@@ -69,6 +69,7 @@ def test_merging_matches_clips_by_content(genpd):
         ({"a": lambda index: {"share": 1.3 if index < 6 else 0.6}}, 12, "no model clearly beats"),
         ({"a": GOOD, "b": BETTER | {"chose_checkpoint": True}}, 12, "on footage that chose its checkpoint"),
         ({"a": BETTER}, 2, "Too little footage"),
+        ({"a": BETTER}, 2, "hides road users was not measured"),
     ],
 )
 def test_the_answer_at_the_usual_delay(report, models, planned, answer):

@@ -21,7 +21,7 @@ def training(afters, before=8.0, steps=10):
         ([16, 16, 17, 16, 16], 30, "Training helped, but not enough to use."),
         ([3, 9, 9, 9, 8], 8, "Training did not clearly help."),
         ([9, 9, 9, 9, 9], 8, "keeps the weights that it began with"),
-        ([6, 6], 8, "it is not known whether that will hold"),
+        ([6, 6], 8, "Too little footage to tell"),
     ],
 )
 def test_the_page_says_whether_training_helped(report, afters, before, answer):

@@ -51,7 +51,8 @@ export class Label {
 
     const peakMs = Math.max(...this.#ages.add(now, now, ageMs).values());
     if (now - this.#age.at > AGE_REFRESH_MS || peakMs > this.#age.ms + AGE_STEP_MS || word !== this.#age.word) {
-      const text = panel.bytes ? `age ${panel.is_delay_known ? "" : "at least "}${duration(peakMs)}` : "no video";
+      const kind = word === "stale" && panel.is_prediction ? "guess, " : "";
+      const text = panel.bytes ? `${kind}age ${panel.is_delay_known ? "" : "at least "}${duration(peakMs)}` : "no video";
       this.#age = { text, ms: peakMs, at: now, word };
     }
     return { word, tone, age: this.#age.text };
