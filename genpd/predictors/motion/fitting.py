@@ -30,6 +30,7 @@ MIN_INWARDS = 0.5  # the shift at which a thing at a side is coming in
 AHEAD_CELLS, AHEAD_SHARE = 12, 0.6  # how far ahead of it to look, and the share of its speed that keeps up with it
 # Its mismatch with the oldest frame, over the background's; and the same if it may be a part of something larger.
 MAX_OLD_MISMATCH, MAX_PART_MISMATCH = 0.62, 0.25
+SPECK_SHARE = 0.3  # of the height of its tallest part
 QUICK = 8.0  # per step
 TIE_LEVELS, LIMB_LEVELS = 4, 16  # mismatches this close are a tie; one this far above the usual is no scenery
 
@@ -200,9 +201,12 @@ class MotionFit:
 
 
 def _solid(pixels: np.ndarray) -> np.ndarray:
-    """Return a mask with its narrow gaps and its holes filled."""
+    """Fill a mask's narrow gaps and its holes. Drop its specks, which would stretch its outline over a neighbour."""
     closed = cv2.morphologyEx(pixels, cv2.MORPH_CLOSE, NEIGHBOURS, iterations=2)
-    return cv2.fillPoly(closed, cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], 1)
+    parts = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    heights = [cv2.boundingRect(part)[3] for part in parts]
+    kept = [part for part, height in zip(parts, heights, strict=True) if height >= SPECK_SHARE * max(heights)]
+    return cv2.fillPoly(np.zeros_like(closed), kept, 1)
 
 
 def _shares(pixels: np.ndarray) -> np.ndarray:

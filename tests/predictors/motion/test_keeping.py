@@ -120,6 +120,11 @@ def test_the_dashes_of_a_line_stay_on_the_road(predictor, test_data):
         assert [mover.outline for mover in movers if mover.outline[:, 1].min() > 105] == []
 
 
+def test_an_overtaking_car_does_not_carry_a_strip_of_road_over_the_one_ahead(predictor, test_data):
+    frames = footage(test_data / "footage" / "udacity_highway_white.mp4", 2, 49)[40:]
+    assert min(mover.outline[:, 0].max() for mover in forecast(predictor, frames).canvas.movers) < 16
+
+
 def test_a_striped_kerb_does_not_sweep_over_the_road(predictor, test_data):
     frames = footage(test_data / "footage" / "udacity_sim_lake_track.mp4", 1, 9)
     assert [mover.velocity for mover in forecast(predictor, frames).canvas.movers if mover.velocity[0] < -5] == []
