@@ -144,10 +144,10 @@ def test_a_loaded_predictor_can_be_tested_fitted_in_mixed_precision_and_tested_a
 def test_a_users_own_loader_needs_only_frames():
     clips = [{"context": torch.rand(4, 3, 16, 16), "future": torch.rand(2, 3, 16, 16)} for _ in range(3)]
     module = PredictorModule(models.Filter())
-    trainer(max_epochs=1).fit(module, DataLoader(clips, 2), DataLoader(clips, 2))
-    predicted = torch.cat(trainer().predict(module, DataLoader(clips, 2)))
+    trainer(max_epochs=1).fit(module, DataLoader(clips, batch_size=2), DataLoader(clips, batch_size=2))
+    predicted = torch.cat(trainer().predict(module, DataLoader(clips, batch_size=2)))
     error = 255 * (predicted - torch.stack([clip["future"] for clip in clips])).abs().mean()
-    assert scores(module, DataLoader(clips, 2))["test/mad"] == pytest.approx(float(error), abs=0.1)
+    assert scores(module, DataLoader(clips, batch_size=2))["test/mad"] == pytest.approx(float(error), abs=0.1)
 
 
 def test_cached_examples_train_the_same_weights_and_are_encoded_once(data, monkeypatch):

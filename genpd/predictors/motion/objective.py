@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from genpd.predictors.motion.cues import Past, gather_cues
 from genpd.predictors.motion.distortion import distortion, edge_directions
-from genpd.predictors.motion.examples import TARGETS_PER_CLIP, Moments, mirror_flow, mirrored
+from genpd.predictors.motion.examples import Moments, mirror_flow, mirrored
 from genpd.predictors.motion.network import MotionNetwork
 from genpd.predictors.motion.thumbnail import CELL
 from genpd.predictors.motion.transport import enlarge, sample
@@ -36,7 +36,8 @@ def rollout_loss(
         moments = mirrored(moments)
     flows = network.decode(network.encode(gather_cues(moments.past), dtype), moments.steps)
     reach = _mean(moments.hindsight.abs()) + QUIET_CELLS
-    edges = edge_directions(moments.newest[::TARGETS_PER_CLIP]).repeat_interleave(TARGETS_PER_CLIP, 0)
+    targets = moments.steps.shape[1]
+    edges = edge_directions(moments.newest[::targets]).repeat_interleave(targets, 0)
     loss = (_target_losses(flows, moments, reach) + rigidity * DISTORTION_PENALTY * distortion(flows, edges)).mean()
     if symmetry:
         flow, twin_flow = flows.chunk(2)
