@@ -31,8 +31,8 @@ def save_video(path, frames, fps=15, codec="libx264", pix_fmt="yuv420p", ticks=N
     faststart = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", options=faststart) as container:
         stream = container.add_stream(codec, fps, options=options or {"crf": "8", "g": "12"})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         reformatting = (prepare(stream) if prepare else None) or {}
         for tick, image in zip(ticks or range(len(frames)), frames, strict=True):
             frame = av.VideoFrame.from_ndarray(image, format="rgb24").reformat(format=pix_fmt, **reformatting)

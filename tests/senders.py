@@ -92,7 +92,7 @@ class UdpSender(Sender):
         options = {"flush_packets": "1", "max_delay": "0"}
         with av.open(f"{self.url}&pkt_size=1316", "w", format="mpegts", container_options=options) as container:
             stream = container.add_stream("libx264", FPS, options=X264)
-            stream.width, stream.height = self.size
+            stream.codec_context.width, stream.codec_context.height = self.size
             for frame in self._frames():
                 container.mux(stream.encode(frame))
 

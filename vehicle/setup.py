@@ -8,7 +8,7 @@ from setuptools import setup
 
 NEEDED = {"aioquic", "av", "charset-normalizer", "cryptography", "jsonargparse", "numpy", "opencv-python-headless"}
 NEEDED |= {"platformdirs", "python-dateutil", "pyyaml", "tqdm"}
-CAPS = {"av": ",<18.1", "opencv-python-headless": ",<4.12"}  # later wheels would take the install past 400 MB
+CAPS = {"opencv-python-headless": ",<4.12"}  # later wheels would take the install past 400 MB
 
 root = Path(__file__).resolve().parents[1]
 whole = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))

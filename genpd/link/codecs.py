@@ -119,7 +119,7 @@ class _H264Encoder:
         context.framerate = Fraction(fps).limit_denominator(1001)
         context.time_base = 1 / context.framerate
         context.bit_rate = self._max_bps  # x264 ignores any rate above the one that it was opened with
-        context.options = X264_OPTIONS | {"maxrate": str(self._max_bps), "bufsize": str(VBV_BUFFER_BITS)}
+        context.options = {**X264_OPTIONS, "maxrate": self._max_bps, "bufsize": VBV_BUFFER_BITS}
         context.open()
         self._numbers = itertools.count()
 

@@ -99,12 +99,11 @@ class CaptureFeed(Feed):
             format=self.address.format,
             container_options=NO_BUFFERING | self.address.options,
             timeout=(OPEN_TIMEOUT_S, READ_TIMEOUT_S),
-            metadata_errors="ignore",
         ) as container:
             if not container.streams.video:
                 raise OSError(0, "it has no video stream")
             stream = container.streams.video[0]
-            stream.thread_type = "SLICE"  # each frame thread would hold one frame back
+            stream.codec_context.thread_type = "SLICE"  # each frame thread would hold one frame back
             is_stamped, read_s = not is_raw_stream(container), time.monotonic()
             for packet in container.demux(stream):
                 if stop.is_set():

@@ -106,9 +106,10 @@ class VideoDrive(Drive):
             raise InputError(f"{self.path} has no video stream. Move it away.")
         if asked is not None and asked not in moving:
             raise InputError(f"{self.path} has no video stream {asked}. Give `data.stream` {_either(moving)}.")
-        if any(streams[place].codec_context is None for place in moving):
+        codecs = {place: streams[place].codec_context for place in moving}
+        if None in codecs.values():
             raise InputError(f"{self.path} has a codec that FFmpeg cannot decode. Export it as H.264.")
-        largest = max(moving, key=lambda place: streams[place].width * streams[place].height)
+        largest = max(moving, key=lambda place: codecs[place].width * codecs[place].height)
         chosen = largest if asked is None else asked
         self.camera = "" if chosen == largest else str(chosen)
         if others := [place for place in moving if place != chosen]:
@@ -117,18 +118,18 @@ class VideoDrive(Drive):
 
     def _read_index(self, container: av.container.InputContainer, fps: float | None, place: int) -> np.ndarray:
         stream, is_raw = container.streams.video[place], is_raw_stream(container)
-        packets = read_packets(container, stream)
-        if not (stream.width and packets.is_shown[packets.is_key.argmax() if len(packets.is_key) else 0 :].any()):
+        packets, codec = read_packets(container, stream), stream.codec_context
+        if not (codec.width and packets.is_shown[packets.is_key.argmax() if len(packets.is_key) else 0 :].any()):
             raise InputError(
                 f"{self.path} is truncated: it ends before its first frame. Copy it again, or move it away."
             )
         self._pixel_shape = stream.sample_aspect_ratio or Fraction(1)
-        Size(round(stream.width * self._pixel_shape), stream.height).checked(self.path)
+        Size(round(codec.width * self._pixel_shape), codec.height).checked(self.path)
         if is_raw:
             packets.stamps = None
         # AVI stores only the order of decoding, so its frames are counted from the start and not sought.
         self._decoder = VideoDecoder(self.path, place, packets, is_counted=container.format.name == "avi")
-        if stream.codec_context.has_b_frames:
+        if codec.has_b_frames:
             self._decoder.count_if_misstamped()
         self._report_losses(packets, container.format.name == "mpegts")
         if container.duration is None and "matroska" in container.format.name and not packets.is_cut:
@@ -139,7 +140,7 @@ class VideoDrive(Drive):
             times_s = np.arange(len(self._decoder.stamps)) / float(rate)
         else:
             raise InputError(f"{self.path} stores no frame rate. Give it with `data.fps`.")
-        if repeats.may_repeat(packets.sizes_bytes, packets.is_key, stream.width * stream.height):
+        if repeats.may_repeat(packets.sizes_bytes, packets.is_key, codec.width * codec.height):
             self._skip_repeats(times_s)
         return times_s[:: self._step]
 

@@ -27,7 +27,7 @@ class DamageError(Exception):
 
 def open_video(path: Path) -> av.container.InputContainer:
     """Open a file, and nothing that it refers to."""
-    return av.open(str(path.absolute()), options=LOCAL_ONLY, metadata_errors="ignore")
+    return av.open(str(path.absolute()), options=LOCAL_ONLY)
 
 
 def make_strict(codec: av.VideoCodecContext, is_careful: bool = False) -> None:

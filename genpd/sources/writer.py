@@ -30,16 +30,17 @@ def video_writer(path: Path, fps: float, crf: int = 20) -> Iterator[Callable[[np
     """Like `write_video`, for a caller that is handed its frames. Yields the function that takes each one."""
     with replacing(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001))
+        codec = stream.codec_context
 
         def append(image: np.ndarray) -> None:
             height, width = image.shape[:2]
             frame = to_yuv(image)
-            if not stream.codec_context.is_open:
-                stream.height, stream.width, stream.pix_fmt = height, width, frame.format.name
-                stream.codec_context.colorspace = BT601
-                stream.codec_context.thread_count = max(1, cv2.getNumberOfCPUs() // 2)  # the rest make the frames
+            if not codec.is_open:
+                codec.height, codec.width, codec.pix_fmt = height, width, frame.format.name
+                codec.colorspace = BT601
+                codec.thread_count = max(1, cv2.getNumberOfCPUs() // 2)  # the rest make the frames
                 careful = {"crf": str(crf), "preset": "veryfast"}
-                stream.codec_context.options = careful if height * width < QUICK_FROM_PIXELS else QUICK_OPTIONS
+                codec.options = dict(careful if height * width < QUICK_FROM_PIXELS else QUICK_OPTIONS)
             container.mux(stream.encode(frame))
 
         yield append

@@ -49,14 +49,15 @@ class _Video:
         self._start_s, self._pts, self._numbers = entry.time_s, -1, itertools.count()
         self._container = av.open(str(self.path.absolute()), "w", format="mp4", container_options=CONTAINER_OPTIONS)
         self._stream = self._container.add_stream("libx264", 30, options=X264_OPTIONS)
-        self._stream.height, self._stream.width = shape[:2]
-        self._stream.codec_context.colorspace, self._stream.codec_context.time_base = BT601, TICK
+        self._codec = self._stream.codec_context
+        self._codec.height, self._codec.width = shape[:2]
+        self._codec.colorspace, self._codec.time_base = BT601, TICK
 
     def append(self, image: np.ndarray, time_s: float) -> int:
         """Write a picture, and return its number in the file."""
         frame = to_yuv(image)
-        if not self._stream.codec_context.is_open:
-            self._stream.pix_fmt = frame.format.name
+        if not self._codec.is_open:
+            self._codec.pix_fmt = frame.format.name
         self._pts = max(self._pts + 1, round((time_s - self._start_s) / TICK))
         frame.pts, frame.time_base = self._pts, TICK
         self._container.mux(self._stream.encode(frame))

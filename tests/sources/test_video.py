@@ -189,6 +189,15 @@ def test_a_clock_that_wraps_does_not_split_a_video(tmp_path):
     assert [nearest(drive.frame(index)) for index in (58, 3, 40)] == [58, 3, 40]
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    path = save_video(
+        tmp_path / "a.mp4", FRAMES[:3], prepare=lambda stream: stream.container.metadata.update(title="Koln")
+    )
+    assert b"Koln" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Koln", "Köln".encode("latin-1")))
+    assert distance(VideoDrive(path, "a").frame(1), FRAMES[1]) < 8
+
+
 def test_pixels_that_are_not_square_are_made_so(tmp_path):
     def widen(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(2)
