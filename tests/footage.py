@@ -2,6 +2,7 @@
 
 import csv
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
@@ -43,7 +44,7 @@ def save_video(path, frames, fps=15, codec="libx264", pix_fmt="yuv420p", ticks=N
 
 
 def read_csv(path):
-    with path.open(newline="", encoding="utf-8") as stream:
+    with Path(path).open(newline="", encoding="utf-8") as stream:
         return list(csv.DictReader(stream))
 
 

@@ -20,7 +20,7 @@ BITS, BAR_HEIGHT = 12, 8
 USER, PASSWORD = "driver", "s3cr3t"
 SDP = "v=0\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"
 X264 = {"preset": "ultrafast", "tune": "zerolatency", "g": "10", "crf": "18"}
-PATIENCE_S = 60
+PATIENCE_S = 60  # only a failing test waits this long
 NTP_EPOCH_S = 2_208_988_800
 
 
@@ -36,6 +36,7 @@ def free_port(kind=socket.SOCK_STREAM):
 
 
 def wait_for(condition):
+    """Return the first true value of `condition()`."""
     deadline_s = time.monotonic() + PATIENCE_S
     while not (result := condition()):
         assert time.monotonic() < deadline_s, "it never happened"

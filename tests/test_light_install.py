@@ -9,7 +9,7 @@ import pytest
 
 import genpd
 from tests.footage import moving_frames, save_video
-from tests.teleop.waiting import until
+from tests.senders import wait_for
 
 ENVIRONMENT = Path(os.environ.get("GENPD_TEST_VEHICLE", ""))
 pytestmark = pytest.mark.skipif(not ENVIRONMENT.name, reason="GENPD_TEST_VEHICLE is not set")
@@ -29,24 +29,28 @@ def light(tmp_path, monkeypatch):
     return start
 
 
+def is_shown(operator):
+    return all(operator.render(time.monotonic(), camera).image is not None for camera in (0, 1))
+
+
 def test_it_is_small_and_has_no_torch():
     files = [path for path in ENVIRONMENT.rglob("*") if path.is_file() and not path.is_symlink()]
     assert sum(path.stat().st_size for path in files) < 400e6
     assert not [path for path in files if "torch" in path.relative_to(ENVIRONMENT).parts]
 
 
-def test_it_sends_a_scene_and_a_video_with_its_signals(light):
+def test_it_sends_a_scene_and_a_video_that_has_signals(light):
     save_video(Path("drive.mp4"), moving_frames(30, (128, 80)))
     Path("drive.csv").write_text("time_s,speed_mps\n0.1,8\n0.2,8\n")
     with genpd.Operator(None, key="keys/operator.pem", listen=("127.0.0.1", 0)) as operator:
         to = f"127.0.0.1:{operator.address[1]}"
         with light("send", "drive.mp4", "synthetic", "--to", to, "--key", "keys/vehicle.pem") as vehicle:
             try:
-                until(lambda: vehicle.poll() is not None or len(operator.displays) == 2)
+                wait_for(lambda: vehicle.poll() is not None or is_shown(operator))
             finally:
                 vehicle.terminate()
             assert vehicle.wait() == 0, vehicle.stderr.read()
-        assert until(lambda: operator.render(time.monotonic(), camera=1).image is not None)
+        assert is_shown(operator)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import csv
 from pathlib import Path
 
 import av
@@ -7,26 +6,22 @@ import pytest
 from genpd.reporting.driving import DrivingResults
 from genpd.runs.run_folder import RunFolder
 from tests.cli.test_runs import in_subprocess
+from tests.footage import read_csv
 from tests.reporting.test_wandb import offline_runs
 
 QUICK = ["drive", "--streets", "2", "--seconds", "1", "--resolution", "96x64", "--compute", "free"]
 NOISY = [*QUICK, "--model", "tests.models.Noisy", "--delay-ms", "0", "100"]
 
 
-def rows(path):
-    with Path(path).open() as stream:
-        return list(csv.DictReader(stream))
-
-
 def test_a_study_writes_its_tables_page_videos_and_wandb_runs(genpd):
     result = genpd(*NOISY, "--wandb", "--out", "out")
     assert result.status == 0, result.err
-    summary = rows("out/summary.csv")
+    summary = read_csv("out/summary.csv")
     assert list(summary[0])[:6] == ["display", "delay_ms", "episodes", "lane_rms_m", "lane_max_m", "departures"]
     assert [(row["display"], row["delay_ms"], row["episodes"]) for row in summary] == [
         (display, delay_ms, "2") for display in ("hold", "predict") for delay_ms in ("0", "100")
     ]
-    assert len(rows("out/paths.csv")) == 4 * 2 * 10
+    assert len(read_csv("out/paths.csv")) == 4 * 2 * 10
     assert "The driver is a model, and the streets are synthetic" in Path("out/report.html").read_text()
     assert {"driving.tex", "lane_error.pdf", "path_2.pdf"} <= {path.name for path in Path("out/paper").iterdir()}
     with av.open("out/samples/100_ms/side_by_side.mp4") as video:
@@ -40,10 +35,10 @@ def test_a_stopped_study_resumes_on_two_processes_to_the_same_result(genpd, monk
     assert genpd(*NOISY, "--out", "unbroken").status == 0
     monkeypatch.setenv("INTERRUPT_AT_CALL", "35")
     assert genpd(*NOISY, "--out", "out").status == 130
-    assert len(rows("out/summary.csv")) == 3
+    assert len(read_csv("out/summary.csv")) == 3
     monkeypatch.delenv("INTERRUPT_AT_CALL")
     assert in_subprocess(*NOISY, "--out", "out", "--devices", "2") == 0
-    assert rows("out/summary.csv") == rows("unbroken/summary.csv")
+    assert read_csv("out/summary.csv") == read_csv("unbroken/summary.csv")
     assert len(list(RunFolder(Path("out")).records("episode"))) == 6
     assert "command_ms" in genpd(*NOISY, "--command-ms", 30, "--out", "out").err
 
@@ -51,14 +46,14 @@ def test_a_stopped_study_resumes_on_two_processes_to_the_same_result(genpd, monk
 def test_a_failed_model_is_reported_and_hold_is_still_driven(genpd):
     result = genpd(*QUICK, "--model", "tests.models.Broken", "--delay-ms", 100, 200, "--out", "out")
     assert result.status == 1
-    assert [row["display"] for row in rows("out/summary.csv")] == ["hold", "hold"]
+    assert [row["display"] for row in read_csv("out/summary.csv")] == ["hold", "hold"]
     assert "on purpose" in Path("out/report.html").read_text()
 
 
 def test_a_trace_adds_to_the_age_and_is_measured_against_the_undelayed_drive(genpd):
     Path("slow.csv").write_text("time_s,uplink_mbps\n0,0.05\n9,0.05\n")
     assert genpd(*QUICK, "--display", "hold", "--trace", "slow.csv", "--out", "out").status == 0
-    (row,) = rows("out/summary.csv")
+    (row,) = read_csv("out/summary.csv")
     assert float(row["age_ms"]) > 50
     assert row["lane_rms_m"] != row["undelayed_rms_m"]
 
@@ -68,7 +63,7 @@ def test_report_merges_studies_of_the_same_streets_only(genpd):
     for folder, options in {"a": [200], "b": [100], "c": [100, "--seed", 1]}.items():
         assert genpd(*hold, "--delay-ms", *options, "--out", folder).status == 0
     assert genpd("report", "a", "b", "--out", "out").status == 0
-    assert rows("out/summary.csv") == rows("b/summary.csv") + rows("a/summary.csv")
+    assert read_csv("out/summary.csv") == read_csv("b/summary.csv") + read_csv("a/summary.csv")
     assert "seed: 0 there, 1 now" in genpd("report", "a", "c").err
 
 

@@ -99,7 +99,8 @@ def test_memory_does_not_grow_with_the_video(genpd, tmp_path):
         tracemalloc.stop()
         return peak
 
-    assert peak_bytes(130) - peak_bytes(30) < 20 * WIDTH * HEIGHT * 3
+    _, short, long = map(peak_bytes, (10, 30, 130))  # the first also counts what the command imports
+    assert long - short < 20 * WIDTH * HEIGHT * 3
 
 
 @pytest.mark.parametrize("link", [None, "symlink_to", "hardlink_to"])

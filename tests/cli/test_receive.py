@@ -10,7 +10,7 @@ from genpd.core.size import Size
 from genpd.predictors.calibrating import calibrate
 from genpd.sources.synthetic import SceneDrive
 from tests.footage import moving_frames, read_csv
-from tests.teleop.waiting import until
+from tests.senders import wait_for
 
 DESK = ["--key", "keys/operator.pem", "--listen", "127.0.0.1:0", "--port", "0"]
 
@@ -31,7 +31,7 @@ def test_a_calibration_is_given_back_and_outlives_a_drive_without_signals(genpd,
         operator = page.operator
         with package.Vehicle(operator.address, key="keys/vehicle.pem") as vehicle:
             (frame,) = moving_frames(1, (128, 80))
-            until(lambda: vehicle.push(frame, time.monotonic()) or page.view(time.monotonic()).panels[0].jpeg)
+            wait_for(lambda: vehicle.push(frame, time.monotonic()) or page.view(time.monotonic()).panels[0].jpeg)
         assert operator.displays[0].calibration.signals.keys() == learned.signals.keys()
 
     monkeypatch.setattr("genpd.live.server.serve", serve)

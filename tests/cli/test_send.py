@@ -8,7 +8,7 @@ import pytest
 
 from genpd import Operator
 from tests.footage import moving_frames, save_video
-from tests.teleop.waiting import until
+from tests.senders import wait_for
 
 ROOT = Path(__file__).parents[2]
 LINK = ["--to", "127.0.0.1:9", "--key", "keys/vehicle.pem"]
@@ -49,16 +49,18 @@ def test_cameras_arrive_in_order_with_the_first_recordings_signals(operator):
     save_video(video := Path("drive.mp4").absolute(), moving_frames(15, (128, 80)))
     Path("drive.csv").write_text("time_s,speed_mps\n0.1,8\n0.2,8\n")
     with sending(operator, video, "synthetic"):
-        until(lambda: operator.signals and all(operator.render(time.monotonic(), n).image is not None for n in (0, 1)))
+        wait_for(
+            lambda: operator.signals and all(operator.render(time.monotonic(), n).image is not None for n in (0, 1))
+        )
     assert [operator.render(time.monotonic(), n).image.shape for n in (0, 1)] == [(80, 128, 3), (320, 512, 3)]
     assert operator.signals[0][1] == {"speed_mps": 8}
-    until(lambda: operator.stats().peer is None)
+    wait_for(lambda: operator.stats().peer is None)
 
 
 def test_signals_on_standard_input_take_the_place_of_the_recordings(operator):
     with sending(operator, "synthetic", "--resolution", "64x48", "--signals", "-") as process:
         print("yaw_rate_rps", file=process.stdin)
-        until(lambda: print(0.25, file=process.stdin, flush=True) or operator.signals)
+        wait_for(lambda: print(0.25, file=process.stdin, flush=True) or operator.signals)
     assert {tuple(values.items()) for _, values in operator.signals} == {(("yaw_rate_rps", 0.25),)}
 
 
@@ -77,7 +79,7 @@ def test_each_camera_gets_a_detector_with_its_options(operator, tmp_path):
     save_video(video := tmp_path / "drive.mp4", moving_frames(15, (128, 80)))
     detector = ["--detector", "tests.cli.test_send.ShapeNoter", "--detector.folder", tmp_path]
     with sending(operator, video, "synthetic", *detector):
-        assert until(lambda: Path("(80, 128, 3)").exists() and Path("(320, 512, 3)").exists())
+        assert wait_for(lambda: Path("(80, 128, 3)").exists() and Path("(320, 512, 3)").exists())
 
 
 @pytest.mark.parametrize(

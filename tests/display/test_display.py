@@ -170,8 +170,9 @@ def test_a_grid_predictor_is_never_given_a_doubled_frame():
 def test_two_displays_share_an_executor_and_one_may_close():
     for executor in (ThreadExecutor(), VirtualExecutor(lambda *_: 0.01)):
         first, second = (genpd.PredictiveDisplay(Ramp(), FPS, executor=executor) for _ in range(2))
-        for display in (first, second, first, second):
-            display.push(flat(1), len(display.predictor.seen) / FPS)
+        for time_s in (0, 0.1):
+            for display in (first, second):
+                display.push(flat(1), time_s)
         assert first.wait(60)
         assert [display.render(0.4).state for display in (first, second)] == ["predicted"] * 2
         first.close()

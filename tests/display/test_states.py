@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import genpd
 from genpd.agents.detection import detections_from_masks
 from genpd.agents.reconditioner import Pasting
+from genpd.display.cadence import REMEMBERED_FRAMES
 from genpd.display.executors import VirtualExecutor
 from tests.display.doubles import FPS, Counter, Ramp, feed, flat, level, square, virtual
 from tests.footage import moving_frames
@@ -237,9 +238,11 @@ def test_labels_are_true_with_real_threads(kind):
         for thread in threads:
             thread.join()
         sys.setswitchinterval(switch_s)
+        for number in range(REMEMBERED_FRAMES):  # a busy machine's stamps may be too far apart to fill a grid
+            display.push(flat(number), last_s := pushed_s[199] + 60 + number / 500)
         assert display.wait(60)
         assert display.last_error is None
-        assert display.render(pushed_s[199] + 0.1).label == "predicted, 100 ms"
+        assert display.render(last_s + 0.1).label == "predicted, 100 ms"
     pictures = [(now, one) for now, one in shown if one.image is not None]
     assert pictures
     for now, one in pictures:

@@ -79,12 +79,13 @@ def game():
 def test_only_the_signals_display_is_given_signals_and_both_state_the_true_age(game, display, level):
     def drawn():
         (panel,) = game.view(now := time.monotonic()).panels
-        return (now, panel.shown) if panel.shown.is_prediction and (panel.shown.image == level).all() else None
+        took_s, shown = time.monotonic() - now, panel.shown
+        return (now, took_s, shown) if shown.is_prediction and (shown.image == level).all() else None
 
     assert game.obey({"display": display})
-    now, shown = wait_for(drawn)
+    now, took_s, shown = wait_for(drawn)
     assert now - shown.real_age_s <= game.link.operator.stats().received_s[0] + 1e-6
-    assert shown.age_s >= 0.19
+    assert shown.age_s + took_s >= 0.19  # a frame may arrive while the view is being made
 
 
 @pytest.mark.parametrize("control", [{"wheel": 2}, {"wheel": float("nan")}, {"display": "x"}, {"delay_ms": 10**6}, []])

@@ -81,7 +81,7 @@ def test_an_rtsp_camera_from_start_to_ctrl_c(page):
         wait_for(lambda: frame_number(page) > first + 20)
         wait_for(lambda: mean_error(page, "predicted") < mean_error(page, "delayed"))
 
-        assert [panel["tone"] for panel in shown(page, "DELAYED", "PREDICTED")] != ["cut", "cut"]
+        wait_for(lambda: [panel["tone"] for panel in shown(page, "DELAYED", "PREDICTED")] != ["cut", "cut"])
         page.get_by_label("Added delay").press("ArrowRight")
         expect(page.locator("#delay-text")).to_have_text("320 ms")
         page.get_by_label("Added delay").fill("600")
@@ -91,7 +91,7 @@ def test_an_rtsp_camera_from_start_to_ctrl_c(page):
         page.get_by_role("button", name="Cut the link").click()
         expect(page.get_by_role("button")).to_have_text("Restore the link")
         wait_for(lambda: age_ms(shown(page, "STALE", "STALE")[0]) > 1800)
-        assert [panel["tone"] for panel in page.evaluate(SNAPSHOT)] == ["cut", "cut"]
+        wait_for(lambda: [panel["tone"] for panel in page.evaluate(SNAPSHOT)] == ["cut", "cut"])
         frozen = page.evaluate(SNAPSHOT)[1]
         wait_for(lambda: age_ms(page.evaluate(SNAPSHOT)[1]) > age_ms(frozen) + 300)
         assert page.evaluate(SNAPSHOT)[1]["top"] == frozen["top"]

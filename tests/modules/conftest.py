@@ -1,5 +1,6 @@
 import lightning
 import pytest
+import torch
 
 from genpd.datamodules import DriveDataModule
 from tests.footage import moving_frames, save_frames
@@ -10,6 +11,11 @@ QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

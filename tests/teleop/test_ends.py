@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from genpd.simulation.traces import Trace
 from tests.agents.stage import ROAD, shot
 from tests.footage import distance, moving_frames
 from tests.link.test_messages import HEADER
+from tests.senders import wait_for
 
 FPS = 20
 FRAMES = moving_frames(40, (160, 96))
@@ -285,24 +287,21 @@ def test_the_model_runs_in_real_time_and_can_be_cut():
     clock, codec = RealClock(), Unchanged()
     network = Network(clock, delay_s=3600)
 
-    def send_until_shown(frame):
-        deadline = time.monotonic() + 20
-        while not np.array_equal(operator.render(time.monotonic()).image, frame):
-            assert time.monotonic() < deadline
-            vehicle.push(frame, time.monotonic())
-            time.sleep(0.01)
+    def comes_through(frame):
+        vehicle.push(frame, time.monotonic())
+        return np.array_equal(operator.render(time.monotonic()).image, frame)
 
     with (
+        closing(clock),
         genpd.Operator(None, listen=network.operator, codec=codec) as operator,
         genpd.Vehicle(network.vehicle, codec=codec, control=FixedRate()) as vehicle,
     ):
         vehicle.push(FRAMES[0], time.monotonic())
         network.delay_s = 0
-        send_until_shown(FRAMES[1])
+        wait_for(lambda: comes_through(FRAMES[1]))
         network.is_cut = True
         network.is_cut = False
-        send_until_shown(FRAMES[2])
-    clock.close()
+        wait_for(lambda: comes_through(FRAMES[2]))
 
 
 def test_the_vehicle_imports_no_torch():

@@ -17,8 +17,8 @@ from genpd.teleop.address import parse_address
 from genpd.teleop.dialer import Dialer
 from genpd.teleop.keys import VehicleKey, write_pair
 from genpd.teleop.quic import dial, listen
+from tests.senders import wait_for
 from tests.teleop.relay import Relay
-from tests.teleop.waiting import until
 
 LOOPBACK = ("127.0.0.1", 0)
 
@@ -49,7 +49,7 @@ class Probe:
 
     def hears_again(self):
         count = len(self.got(Datagram))
-        return until(lambda: len(self.got(Datagram)) > count + 3)
+        return wait_for(lambda: len(self.got(Datagram)) > count + 3)
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_stream_arrives_whole_and_encrypted_through_loss(link):
     relay.loss, relay.seen = 0.1, []
     content = b"a secret picture" * 20_000
     vehicle.jobs.append(lambda transport: transport.write(transport.open_stream(), content))
-    until(lambda: b"".join(event.data for event in operator.got(StreamData)) == content)
+    wait_for(lambda: b"".join(event.data for event in operator.got(StreamData)) == content)
     assert not any(b"secret" in packet or b"paired" in packet for packet in relay.seen)
 
 
@@ -98,7 +98,7 @@ def test_a_stream_that_was_given_up_takes_no_more(link):
         transport.write(stream, b"late")
 
     vehicle.jobs.append(give_up)
-    until(lambda: operator.got(StreamReset))
+    wait_for(lambda: operator.got(StreamReset))
     assert not operator.got(StreamData)
 
 
@@ -107,10 +107,10 @@ def test_an_outage_and_a_new_port_keep_the_connection_and_queue_no_calls(link):
     relay.mbps, relay.seen = lambda now_s: 0, []
     vehicle.jobs.append(lambda transport: transport.write(transport.open_stream(), bytes(300_000)))
     beats = vehicle.beats
-    until(lambda: vehicle.beats > beats + 60)
+    wait_for(lambda: vehicle.beats > beats + 60)
     relay.change_port()
     relay.mbps = None
-    until(lambda: sum(len(event.data) for event in operator.got(StreamData)) == 300_000)
+    wait_for(lambda: sum(len(event.data) for event in operator.got(StreamData)) == 300_000)
     vehicle.hears_again()
     assert len(operator.got(Connected)) == 1
     assert not any(packet[0] & 0x80 for packet in relay.seen)  # the long header of a handshake
@@ -129,7 +129,7 @@ def test_either_end_may_restart(link, keys, run, is_sudden):
     relay.is_cut = is_sudden
     vehicle.transport.close()
     run(dial(operator.transport.address, keys[0]), b"restarted")
-    until(lambda: Datagram(b"restarted") in operator.events)
+    wait_for(lambda: Datagram(b"restarted") in operator.events)
 
 
 def test_the_vehicle_may_start_first_and_in_1970(keys, run, stack, monkeypatch):
@@ -137,7 +137,7 @@ def test_the_vehicle_may_start_first_and_in_1970(keys, run, stack, monkeypatch):
     relay = stack.enter_context(Relay(None))
     relay.seen = []
     vehicle = run(dial(f"localhost:{relay.address[1]}", keys[0]), b"early")
-    until(lambda: len(relay.seen) > 1)
+    wait_for(lambda: len(relay.seen) > 1)
     relay.target = run(listen(LOOPBACK, keys[1])).transport.address
     assert vehicle.hears_again()
 
@@ -156,13 +156,13 @@ def test_a_slow_name_service_holds_nothing_up_and_a_new_answer_is_followed(keys,
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
     monkeypatch.setattr(dialer, "LOOK_UP_EVERY_S", 0.1)
     vehicle = run(dial("desk.invalid:4433", keys[0]), b"patient")
-    until(lambda: vehicle.beats > 3)
+    wait_for(lambda: vehicle.beats > 3)
     released.set()
     vehicle.hears_again()
     assert "Cannot find the operator's host desk.invalid" in caplog.text
 
     first.is_cut, second.seen = True, []
-    until(lambda: second.seen)
+    wait_for(lambda: second.seen)
     vehicle.hears_again()
     assert len(operator.got(Connected)) == 1
 
@@ -171,7 +171,7 @@ def test_ends_of_different_pairs_refuse_each_other_and_say_so(keys, run, tmp_pat
     operator = run(listen(LOOPBACK, keys[1]))
     vehicle = run(dial(operator.transport.address, write_pair(tmp_path / "other")[0]), b"stranger")
     for end in (operator, vehicle):
-        assert "not of this pair" in until(lambda end=end: end.got(Refused))[0].reason
+        assert "not of this pair" in wait_for(lambda end=end: end.got(Refused))[0].reason
         assert end.got(Refused) == end.events
 
 
@@ -180,15 +180,15 @@ def test_knowing_the_operator_and_the_hash_is_not_enough(keys, run, caplog):
     forger = Dialer(operator.transport.address, VehicleKey.load(keys[0]))
     forger._token = bytes(32)
     run(forger, b"forger")
-    until(lambda: "does not know this vehicle's key" in caplog.text)
-    assert [type(event) for event in until(lambda: operator.events)] == [Refused]
+    wait_for(lambda: "does not know this vehicle's key" in caplog.text)
+    assert [type(event) for event in wait_for(lambda: operator.events)] == [Refused]
 
 
 def test_a_second_vehicle_with_the_same_key_does_not_displace_the_first(link, keys, run, monkeypatch):
     monkeypatch.setattr(listener, "TAKEOVER_S", 60)  # so that a stalled test machine is not taken for an outage
     _, _, operator = link
     run(dial(operator.transport.address, keys[0]), b"second")
-    assert "another vehicle" in until(lambda: operator.got(Refused))[0].reason
+    assert "another vehicle" in wait_for(lambda: operator.got(Refused))[0].reason
     assert Datagram(b"second") not in operator.events
 
 
@@ -203,14 +203,14 @@ def test_strangers_get_little_memory_and_few_lines_and_keep_nobody_out(keys, run
         junk.sendto(noise.randbytes(size), address)
     run(dial(address, keys[0]), b"paired").hears_again()
     assert {event.data for event in operator.got(Datagram)} == {b"paired"}
-    assert 0 < len(operator.got(Refused)) <= endpoint.REPORTS_PER_MINUTE
+    assert len(wait_for(lambda: operator.got(Refused))) <= endpoint.REPORTS_PER_MINUTE
     assert len(operator.transport._candidates) <= 2 * listener.MAX_CANDIDATES
 
 
 def test_a_fault_in_an_end_is_reported_and_the_link_comes_back(link, caplog):
     vehicle, _, operator = link
     operator.jobs.append(lambda transport: 1 / 0)
-    until(lambda: len(operator.got(Connected)) == 2)
+    wait_for(lambda: len(operator.got(Connected)) == 2)
     vehicle.hears_again()
     assert "ZeroDivisionError" in caplog.text
 

@@ -10,7 +10,7 @@ from genpd import InputError, Shown
 from genpd.teleop import recorder as module
 from genpd.teleop.recorder import Recorder
 from tests.footage import read_csv
-from tests.teleop.waiting import until
+from tests.senders import wait_for
 
 
 def shown(level, shape=(48, 64), state="predicted"):
@@ -44,7 +44,7 @@ def test_a_record_that_was_never_closed_lacks_at_most_its_last_picture(tmp_path)
     recorder = Recorder(tmp_path / "live")
     for step in range(10):
         recorder.add(0, shown(20 * step), step / 30)
-    until(lambda: len(read_csv(tmp_path / "live/frames.csv")) == 10)
+    wait_for(lambda: len(read_csv(tmp_path / "live/frames.csv")) == 10)
     shutil.copytree(tmp_path / "live", tmp_path / "killed")
     recorder.close()
     assert len(pictures(tmp_path / "killed/camera0_000.mp4")) >= 9
@@ -69,7 +69,7 @@ def test_a_full_disk_ends_the_record_and_not_the_drive(tmp_path, monkeypatch, ca
     monkeypatch.setattr(module._Video, "append", full)
     recorder = Recorder(tmp_path)
     recorder.add(0, shown(0), 0)
-    until(lambda: recorder.error)
+    wait_for(lambda: recorder.error)
     recorder.add(0, shown(0), 1)
     recorder.close()
     assert "No space left" in caplog.text

@@ -8,7 +8,7 @@ import pytest
 from genpd import InputError, Signals
 from genpd.teleop import signal_input
 from genpd.teleop.signal_input import LiveSignals, replay_signals
-from tests.teleop.waiting import until
+from tests.senders import wait_for
 
 
 def followed(monkeypatch, *arrivals):
@@ -48,7 +48,7 @@ def test_a_growing_file_gives_only_its_new_rows(tmp_path):
     follower.start()
     with path.open("a") as file:
         file.write("2,3\n")
-    until(lambda: pushed)
+    wait_for(lambda: pushed)
     stop.set()
     follower.join()
     assert pushed == [{"steering": 3}]
