@@ -81,7 +81,7 @@ class ProbedGame(Game):
 def shift_px(image, other):
     """Return how far sideways one picture has moved from another."""
     greys = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (image, other))
-    flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(*greys, None)
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(*greys, None)
     return abs(float(np.median(flow[..., 0])))
 
 

@@ -31,7 +31,7 @@ BACKDROP = 128
 
 
 @dataclass
-class Tally:
+class ClipRecord:
     """What was sent about one clip. `firsts` has each object's first announcement, and its frame."""
 
     seconds: float = 0.0
@@ -53,10 +53,10 @@ class Tally:
         return None
 
 
-def watch(drive: VideoDrive, indices: np.ndarray, detector: Detector, tally: Tally) -> Iterator[np.ndarray]:
-    """Fill in `tally`, and yield each frame beside what the messages about earlier frames alone would show."""
+def watch(drive: VideoDrive, indices: np.ndarray, detector: Detector, record: ClipRecord) -> Iterator[np.ndarray]:
+    """Fill in `record`, and yield each frame beside what the messages about earlier frames alone would show."""
     trigger, literal = genpd.Trigger(detector), Novelty(PAPER_TRIGGER)
-    tally.seconds = drive.times_s[indices[-1]] - drive.times_s[indices[0]]
+    record.seconds = drive.times_s[indices[-1]] - drive.times_s[indices[0]]
     with genpd.PredictiveDisplay(None) as display:
         for frame, index in enumerate(indices):
             image, t_s = crop_to_aspect(drive.frame(index), SIZE), float(drive.times_s[index])
@@ -64,12 +64,12 @@ def watch(drive: VideoDrive, indices: np.ndarray, detector: Detector, tally: Tal
                 display.push(np.full_like(image, BACKDROP), t_s)
             shown = display.render(t_s).image
             detections = detector.track(image)
-            tally.literal_objects += len(literal.update(detections, genpd.Frame(image, t_s).size))
+            record.literal_objects += len(literal.update(detections, genpd.Frame(image, t_s).size))
             for message in trigger.observe(image, t_s, detections, delivered_until=t_s):
                 display.announce(message)
-                tally.sizes_bytes.append(len(message))
+                record.sizes_bytes.append(len(message))
                 announced = decode_message(message)
-                tally.firsts.setdefault(announced.id, (frame, announced))
+                record.firsts.setdefault(announced.id, (frame, announced))
             yield cv2.putText(
                 np.hstack([image, shown]), str(frame), (8, 28), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 0, 0), 2
             )
@@ -83,23 +83,23 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/trigger"))
     args = parser.parse_args()
     entries = list(csv.DictReader(Path(__file__).with_name("trigger_entries.csv").read_text().splitlines()))
-    tallies = {name: Tally() for name in [*(entry["clip"] for entry in entries), *args.also]}
+    records = {name: ClipRecord() for name in [*(entry["clip"] for entry in entries), *args.also]}
     detector = genpd.load_detector("detr")
 
     print("| Clip | Seconds | Eq. 7, objects/s | Gated, objects/s | Messages/s | Bytes/s |\n" + "|---" * 6 + "|")
-    for name, tally in tallies.items():
+    for name, record in records.items():
         drive = VideoDrive(args.footage / f"{name}.mp4", name)
         indices, fps = even_runs(drive, FPS)[0]
-        write_video(args.out / f"{name}.mp4", watch(drive, indices, detector, tally), fps)
-        counts = tally.literal_objects, len(tally.firsts), len(tally.sizes_bytes), sum(tally.sizes_bytes)
-        literal, gated, messages, rate = np.divide(counts, tally.seconds)
+        write_video(args.out / f"{name}.mp4", watch(drive, indices, detector, record), fps)
+        counts = record.literal_objects, len(record.firsts), len(record.sizes_bytes), sum(record.sizes_bytes)
+        literal, gated, messages, rate = np.divide(counts, record.seconds)
         print(
-            f"| {name} | {tally.seconds:.1f} | {literal:.0f} | {gated:.1f} | {messages:.0f} | {rate:.0f} |", flush=True
+            f"| {name} | {record.seconds:.1f} | {literal:.0f} | {gated:.1f} | {messages:.0f} | {rate:.0f} |", flush=True
         )
 
     print("\n| Clip | Frame | Road user | Frames late |\n|---|---|---|---|")
     for entry in entries:
-        late = tallies[entry["clip"]].lateness(entry)
+        late = records[entry["clip"]].lateness(entry)
         print(f"| {entry['clip']} | {entry['frame']} | {entry['what']} | {'missed' if late is None else late} |")
 
 

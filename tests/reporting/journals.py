@@ -1,12 +1,12 @@
 """Run folders with made-up scores, in the journal's format."""
 
-import csv
 import html
 import re
 from pathlib import Path
 
 from genpd.core.files import write_json
 from genpd.runs.run_folder import RunFolder
+from tests.footage import read_csv
 
 STALE = [4.0 * step for step in range(1, 9)]
 
@@ -69,8 +69,7 @@ def simulation(name, mads, episodes=6, trace="link", delay_ms=20, srts=None, rat
 
 def rows_of(name, *keys):
     """Return a table of the report in `out`, by the values of its `keys`."""
-    with Path("out", name).open(newline="") as stream:
-        return {" ".join(row[key] for key in keys): row for row in csv.DictReader(stream)}
+    return {" ".join(row[key] for key in keys): row for row in read_csv(Path("out", name))}
 
 
 def page_text():

@@ -25,11 +25,16 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(folder):
+def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=FLAGS) as browser:
-        page = browser.new_page(viewport={"width": 390, "height": 800})
+        yield browser
+
+
+@pytest.fixture
+def page(browser, folder):
+    with browser.new_page(viewport={"width": 390, "height": 800}) as page:
         page.goto((folder / "report.html").as_uri())
         yield page
 

@@ -82,7 +82,7 @@ def test_a_run_that_cannot_start_is_a_message_before_any_scoring(genpd, monkeypa
 
 
 def test_nothing_is_logged_unasked(genpd):
-    genpd("evaluate", "--model", "persistence", *SCENES, "--out", "out")
+    assert genpd("evaluate", "--model", "persistence", *SCENES, "--out", "out").status == 0
     assert not list(Path().rglob("wandb"))
 
 

@@ -9,12 +9,9 @@ import pytest
 
 from genpd.core.errors import InputError
 from genpd.scenes import SKY_DEPTH_M, StreetScene
+from tests.footage import distance
 
 SIZE = (256, 160)
-
-
-def mad(first, second):
-    return np.abs(first.astype(np.float32) - second).mean()
 
 
 def test_frames_depend_only_on_seed_and_time():
@@ -25,7 +22,7 @@ def test_frames_depend_only_on_seed_and_time():
         backwards.view(t + 500, (64, 48))
         assert np.array_equal(backwards.render(t, SIZE), frames[t])
         assert np.array_equal(backwards.view(t, SIZE).image, frames[t])
-    assert mad(StreetScene(4).render(0.0, SIZE), frames[0.0]) > 10
+    assert distance(StreetScene(4).render(0.0, SIZE), frames[0.0]) > 10
 
 
 def test_a_fresh_process_draws_the_same_frame_without_torch():
@@ -64,7 +61,7 @@ def test_one_aspect_ratio_is_one_view(seed):
     scene = StreetScene(seed)
     halved = cv2.resize(scene.render(9.0, (512, 320)), SIZE, interpolation=cv2.INTER_AREA)
     small = scene.render(9.0, SIZE)
-    assert mad(halved, small) < min(4, 0.7 * mad(np.roll(halved, 1, axis=1), small))
+    assert distance(halved, small) < min(4, 0.7 * distance(np.roll(halved, 1, axis=1), small))
 
 
 def warp_errors(scene, t_s, to_s):

@@ -126,21 +126,21 @@ def test_only_large_turns_of_the_wheel_are_reversals(degrees, reversals):
 
 def test_the_autopilot_takes_over_at_a_departure_and_is_not_scored():
     car = Car(straight, 0.0)
-    seat, was_manual = ManualControl(car, 0.02), []
+    control, was_manual = ManualControl(car, 0.02), []
     for t_s in np.arange(0, 10, 0.05).tolist():
-        seat.advance(t_s, "hold")
-        seat.turn(float(1 < t_s < 3))
-        seat.command()
-        was_manual.append(seat.is_manual)
-    score = seat.scores["hold"]
-    assert (score.departures, seat.is_manual, seat.is_recovering) == (1, False, False)
+        control.advance(t_s, "hold")
+        control.turn(float(1 < t_s < 3))
+        control.command()
+        was_manual.append(control.is_manual)
+    score = control.scores["hold"]
+    assert (score.departures, control.is_manual, control.is_recovering) == (1, False, False)
     assert score.seconds == pytest.approx(0.05 * sum(was_manual))
     assert abs(car.offset_m) < 0.1
 
 
 def test_a_wheel_that_is_not_heard_of_centres_itself():
-    seat = ManualControl(Car(straight, 0.0), 0.02)
-    seat.turn(0.1)
-    assert seat.command() > 0
-    seat.advance(0.6, "hold")
-    assert seat.command() == 0
+    control = ManualControl(Car(straight, 0.0), 0.02)
+    control.turn(0.1)
+    assert control.command() > 0
+    control.advance(0.6, "hold")
+    assert control.command() == 0

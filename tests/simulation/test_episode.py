@@ -76,7 +76,7 @@ def test_a_perfect_link_shows_the_frames_live_and_unchanged(predictor):
     screens = simulate(
         Trace.constant("", 1e9), "agents", Film(FRAMES[:12], 5), LinkSettings(0, "fixed"), FREE, predictor
     )
-    for frame, screen in zip(FRAMES, screens, strict=False):
+    for frame, screen in zip(FRAMES[:12], screens, strict=True):
         assert (screen.shown.state, screen.shown.age_s) == ("live", 0)
         assert np.array_equal(screen.image, frame)
 

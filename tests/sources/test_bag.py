@@ -11,15 +11,10 @@ import pytest
 
 from genpd.core.digests import fingerprint
 from genpd.core.errors import InputError
-from genpd.sources import DataSettings, find_footage
 from genpd.sources.bags import compression
-from genpd.sources.thinning import even_runs
 from tests.footage import distance, save_video
 from tests.sources.bags import FRAMES, ROS1, ROS2, START_S, at, camera, header, make, packed, png, write_bag
-
-
-def find(path, **settings):
-    return find_footage([str(path)], DataSettings(**settings))
+from tests.sources.drives import find, run_lengths
 
 
 def open_bag(path, **settings):
@@ -30,10 +25,6 @@ def open_bag(path, **settings):
 def shown(drive, indices=None):
     images = map(drive.frame, indices or range(len(drive.times_s)))
     return [int(np.argmin([cv2.norm(image, frame, cv2.NORM_L1) for frame in FRAMES])) for image in images]
-
-
-def run_lengths(drive):
-    return [len(run) for run, _ in even_runs(drive, drive.fps)]
 
 
 def cut(path, share):

@@ -14,7 +14,7 @@ from genpd.sources import capture
 from genpd.sources.address import find_address
 from genpd.sources.capture import CaptureFeed
 from genpd.sources.capture_clock import CaptureClock
-from tests.footage import moving_frames
+from tests.footage import distance, moving_frames
 from tests.senders import FPS, PASSWORD, X264, RtspCamera, UdpSender, number_of, wait_for
 
 
@@ -133,17 +133,19 @@ def test_a_cameras_delay_is_known_from_an_option_or_from_rtcp(latency_s, reporte
 def test_a_raw_streams_last_frame_is_not_dated_when_the_wait_for_another_ends():
     encoder = av.CodecContext.create("libx264", "w")
     encoder.width, encoder.height, encoder.pix_fmt, encoder.options = 64, 48, "yuv420p", X264
+    images, sent = moving_frames(30, px_per_frame=4), []
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         watching(f"tcp://127.0.0.1:{listener.getsockname()[1]}") as (feed, frames),
         listener.accept()[0] as client,
     ):
-        for image in itertools.cycle(moving_frames(30)):
+        for image in itertools.cycle(images):
+            sent.append(image)
             client.sendall(b"".join(map(bytes, encoder.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))))
             time.sleep(0.05)
             if len(frames) > 2:
                 break
-        time.sleep(1)
+        wait_for(lambda: distance(frames[-1].pixels, sent[-2]) < distance(sent[-1], sent[-2]) / 2)
         ended_s = time.monotonic()
         client.close()
         wait_for(lambda: feed.trouble)

@@ -6,21 +6,12 @@ from hypothesis import strategies as st
 
 from genpd.core.errors import InputError
 from genpd.core.size import Size
-from genpd.sources import DataSettings, find_footage
 from genpd.sources.drive import fit
 from genpd.sources.names import numbered_series
-from genpd.sources.thinning import even_runs
 from tests.footage import moving_frames, save_frames, save_video
+from tests.sources.drives import find, run_lengths
 
 FRAMES = moving_frames(20, (32, 24))
-
-
-def find(path, **settings):
-    return find_footage([str(path)], DataSettings(**settings))
-
-
-def run_lengths(drive):
-    return [len(run) for run, _ in even_runs(drive, drive.fps)]
 
 
 def test_unpadded_numbers_upper_case_and_strays_change_nothing(tmp_path):

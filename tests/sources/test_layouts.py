@@ -10,22 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from genpd.core.errors import InputError
-from genpd.sources import DataSettings, find_footage
 from genpd.sources.clocks import repair_stamps, timeline
-from genpd.sources.thinning import even_runs
 from tests.footage import distance, moving_frames, save_frames, save_video
+from tests.sources.drives import find, run_lengths
 
 FRAMES = moving_frames(30, (32, 24))
 LABELS = [cv2.resize(frame[::8, ::8, 0] // 40, (32, 24), interpolation=cv2.INTER_NEAREST) for frame in FRAMES]
 UNIX_S = 1_650_000_058
-
-
-def find(path, **settings):
-    return find_footage([str(path)], DataSettings(**settings))
-
-
-def run_lengths(drive):
-    return [len(run) for run, _ in even_runs(drive, drive.fps)]
 
 
 def in_order(drive):

@@ -7,11 +7,11 @@ import pytest
 from av.video.reformatter import ColorRange, Colorspace
 
 from genpd.core.errors import InputError
-from genpd.sources import DataSettings, find_footage
 from genpd.sources.thinning import even_runs
 from genpd.sources.video import VideoDrive
 from genpd.sources.writer import write_video
 from tests.footage import distance, moving_frames, save_video
+from tests.sources.drives import find, run_lengths
 
 FRAMES = moving_frames(60, px_per_frame=4)
 
@@ -81,7 +81,7 @@ def test_the_sound_part_of_a_cut_file_is_read_and_the_cut_reported(tmp_path, nam
     with av.open(str(path)) as container:
         start, size = [(packet.pos, packet.size) for packet in container.demux() if packet.is_keyframe][3]
     path.write_bytes(path.read_bytes()[: start + size // 2])
-    footage = find_footage([str(path)], DataSettings())
+    footage = find(path)
     assert shown(footage.drives[0]) == list(range(36))
     assert "after 36" in footage.skipped[0].reason
 
@@ -177,7 +177,7 @@ def test_a_clock_that_restarts_splits_a_video_even_as_its_size_changes(tmp_path)
     path = tmp_path / "a.ts"
     path.write_bytes(b"".join([save_video(path, half).read_bytes() for half in halves]))
     drive = VideoDrive(path, "a")
-    assert [len(run) for run, _ in even_runs(drive, 15)] == [30, 30]
+    assert run_lengths(drive) == [30, 30]
     order = [50, 10, 29, 30, 59, 45]
     assert [nearest(cv2.resize(drive.frame(index), (64, 48))) for index in order] == order
 
@@ -185,7 +185,7 @@ def test_a_clock_that_restarts_splits_a_video_even_as_its_size_changes(tmp_path)
 def test_a_clock_that_wraps_does_not_split_a_video(tmp_path):
     first = 2**33 * 15 // 90_000 - 45
     drive = VideoDrive(save_video(tmp_path / "a.ts", FRAMES, ticks=range(first, first + 60)), "a")
-    assert [len(run) for run, _ in even_runs(drive, 15)] == [60]
+    assert run_lengths(drive) == [60]
     assert [nearest(drive.frame(index)) for index in (58, 3, 40)] == [58, 3, 40]
 
 
@@ -220,7 +220,7 @@ def test_the_largest_stream_is_read_and_the_other_listed(tmp_path):
         streams = [container.add_stream("ffv1", 15, width=side, height=side) for side in (16, 32)]
         for stream in streams:
             container.mux([*stream.encode(av.VideoFrame.from_ndarray(FRAMES[0], "rgb24")), *stream.encode()])
-    largest, asked = (find_footage([str(tmp_path)], DataSettings(stream=stream)) for stream in (None, 0))
+    largest, asked = (find(tmp_path, stream=stream) for stream in (None, 0))
     assert (len(largest.drives[0].frame(0)), len(asked.drives[0].frame(0))) == (32, 16)
     assert "`stream` 0" in largest.skipped[0].reason
     assert largest.drives[0].identity != asked.drives[0].identity  # by which encoded clips and hashes are cached

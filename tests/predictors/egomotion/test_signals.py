@@ -117,7 +117,7 @@ def test_a_useless_signal_does_no_harm_and_is_reported(spoil, error_alone):
     assert set(calibration.ignored) == names
 
 
-def test_signals_on_another_clock_do_no_harm_and_are_reported(error_alone):
+def test_signals_on_another_clock_are_reported():
     frames, columns = recording()
     with PredictiveDisplay(predictor(), fps=FPS) as display:
         for index, frame in enumerate(frames):

@@ -4,13 +4,12 @@ import pytest
 import torch
 
 from genpd.registry import find_model
-from tests.predictors.video.tiny import save_tiny_pipeline
 
 
 @pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
+def tiny(tiny_weights):
     """The folder of a preset's tiny pipeline, written on first use."""
-    return functools.cache(lambda name: save_tiny_pipeline(name, tmp_path_factory.mktemp(name)))
+    return tiny_weights
 
 
 @pytest.fixture(scope="session")

@@ -30,7 +30,7 @@ def test_a_missing_part_is_named_before_anything_loads(build, copy, part):
         build("wan_i2v", weights=str(folder)).check_weights()
 
 
-def test_a_pickle_is_never_read(build, copy, tmp_path):
+def test_a_pickle_is_never_read(build, copy):
     path = (folder := copy("ltx_2b")) / TRANSFORMER_FILE
     torch.save(load_file(path), path.with_suffix(".bin"))
     path.unlink()

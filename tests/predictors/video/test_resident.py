@@ -13,9 +13,7 @@ from genpd import InputError, PredictionError
 from genpd.predictors.pretrained import memory
 from genpd.predictors.recipe import Recipe
 from genpd.registry import find_model
-from tests.predictors.video.tiny import NAMES
-
-FAMILIES = ["ltx_2b", "svd", "wan_i2v", "wan_vace"]
+from tests.predictors.video.tiny import FAMILIES, NAMES
 
 
 def flops(predictor, clip):
@@ -34,7 +32,7 @@ def test_building_and_checking_a_preset_imports_no_model_library():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("name", ["ltx_2b", "svd", "wan_i2v", "wan_vace"])
+@pytest.mark.parametrize("name", FAMILIES)
 def test_a_subclass_starts_from_its_presets_settings(name):
     spec = find_model(name)
     unrecorded = {"init_args": None}  # only what was passed

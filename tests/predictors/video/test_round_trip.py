@@ -1,7 +1,5 @@
 """From `genpd train` to a model folder, and on to `genpd evaluate`."""
 
-import csv
-
 import pytest
 import torch
 
@@ -10,6 +8,7 @@ from genpd.cli import main
 from genpd.predictors.recipe import Recipe
 from genpd.predictors.trainable import ADAPTER_FILE
 from genpd.predictors.video.diffusion import VideoDiffusion
+from tests.footage import read_csv
 from tests.predictors.video.tiny import NAMES
 
 TRAINING = (
@@ -17,6 +16,7 @@ TRAINING = (
     "--train.max_clips 2 --train.validation_clips 1 --train.warmup_steps 0 --train.accumulate 2 --train.lr 0.01 "
     "--train.lora_rank 4 --train.lora_alpha 8"
 )
+SCORING = "--model.steps 2 --model.dtype float32 --clips 1 --resolution 32x32"
 
 
 @torch.no_grad()
@@ -48,21 +48,8 @@ def test_training_lowers_the_loss_and_its_folder_reloads(build, tiny, clip, tmp_
     assert mean_loss(after, batches[:8]) < 0.98 * mean_loss(before, batches[:8])
     torch.testing.assert_close(load_predictor(folder).predict(context), frames_at_save[-1], rtol=0, atol=1e-4)
 
-    arguments = [
-        "evaluate",
-        "--model",
-        str(folder),
-        name,
-        "--model.weights",
-        str(tiny(name)),
-        "--out",
-        str(tmp_path / "run"),
-    ]
-    assert (
-        main([*arguments, *["--model.steps", "2", "--model.dtype", "float32", "--clips", "1", "--resolution", "32x32"]])
-        == 0
-    )
-    with (tmp_path / "run/summary.csv").open() as file:
-        rows = {row["model"]: row for row in csv.DictReader(file)}
+    arguments = ["evaluate", "--model", str(folder), name, "--model.weights", str(tiny(name))]
+    assert main([*arguments, *SCORING.split(), "--out", str(tmp_path / "run")]) == 0
+    rows = {row["model"]: row for row in read_csv(tmp_path / "run/summary.csv")}
     assert rows["adapted"]["mad"] != rows[name]["mad"]
     assert rows["adapted"]["floor_mad"] == rows[name]["floor_mad"] != ""

@@ -7,7 +7,7 @@ from torch.utils.data import default_collate
 from genpd import InputError
 from genpd.predictors.recipe import Recipe
 from tests.predictors.video.test_parity import stock_clip
-from tests.predictors.video.tiny import NAMES, tiny_pipeline
+from tests.predictors.video.tiny import FAMILIES, NAMES, tiny_pipeline
 
 RECIPE = Recipe(lora_rank=2, lora_alpha=5)
 
@@ -51,7 +51,7 @@ def test_in_bfloat16_every_adapted_layer_learns_and_nothing_else(build, clip, na
     assert all(weight.grad.abs().sum() > 0 for key, weight in weights.items() if "lora_B" in key)
 
 
-@pytest.mark.parametrize("name", ["ltx_2b", "svd", "wan_i2v", "wan_vace"])
+@pytest.mark.parametrize("name", FAMILIES)
 def test_gradient_checkpointing_changes_no_gradient(build, clip, name):
     gradients = []
     for recompute in (False, True):

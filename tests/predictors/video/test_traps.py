@@ -10,7 +10,7 @@ from diffusers.pipelines.stable_video_diffusion.pipeline_stable_video_diffusion 
 from genpd import InputError
 from genpd.predictors.recipe import Recipe
 from genpd.predictors.video.clip import blurred_and_squashed, clip_input
-from tests.predictors.video.tiny import NAMES
+from tests.predictors.video.tiny import FAMILIES, NAMES
 
 
 @pytest.fixture
@@ -158,7 +158,7 @@ def test_svd_decodes_one_clip_whole_with_frame_t(loaded, calls, clip):
     assert [(len(call[0]), call["num_frames"]) for call in seen] == [(17, 17)]
 
 
-@pytest.mark.parametrize("name", ["ltx_2b", "svd", "wan_i2v", "wan_vace"])
+@pytest.mark.parametrize("name", FAMILIES)
 def test_pixels_are_normalised_exactly_once(build, calls, name):
     predictor = build(name, steps=1, **({"context_noise": 0} if name == "svd" else {})).load("cpu")
     seen = calls(predictor.vae, "encode")

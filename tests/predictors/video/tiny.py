@@ -9,6 +9,7 @@ import transformers
 from benchmarks.video_models_full_size import LTX_VAE
 from benchmarks.video_models_stock import NAMES, letter_tokenizer, stock_pipeline
 
+FAMILIES = ["ltx_2b", "svd", "wan_i2v", "wan_vace"]  # a preset of each class
 TEXT_WIDTH = 16
 CLIP_WIDTH = 16
 
