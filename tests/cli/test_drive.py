@@ -7,7 +7,7 @@ from genpd.reporting.driving import DrivingResults
 from genpd.runs.run_folder import RunFolder
 from tests.cli.test_runs import in_subprocess
 from tests.footage import read_csv
-from tests.reporting.test_wandb import offline_runs
+from tests.wandb_logs import offline_runs
 
 QUICK = ["drive", "--streets", "2", "--seconds", "1", "--resolution", "96x64", "--compute", "free"]
 NOISY = [*QUICK, "--model", "tests.models.Noisy", "--delay-ms", "0", "100"]

@@ -15,7 +15,7 @@ from tests.agents.tiny import TINY_OPTIONS, save_tiny_inpainter
 from tests.agents.tiny_yolo import picture, save_tiny_yolo
 from tests.cli.test_runs import in_subprocess
 from tests.footage import moving_frames, read_csv, save_frames
-from tests.reporting.test_wandb import offline_runs
+from tests.wandb_logs import offline_runs
 
 SCENES = ["--data.scenes", "2", "--data.scene_seconds", "2", "--resolution", "128x80"]
 EXACT = ["simulate", "--compute", "paper", "--metrics", "mad"]

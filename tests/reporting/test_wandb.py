@@ -1,43 +1,15 @@
-import json
-import struct
 from pathlib import Path
 
 import pytest
 import wandb
-from wandb.proto import wandb_internal_pb2
 
 from genpd.reporting.dashboard import build_dashboard
 from tests.footage import read_csv
+from tests.wandb_logs import offline_runs, records
 
 SCENES = ["--data.scenes", 2, "--data.scene_seconds", 2, "--resolution", "64x32"]
 METRIC = ["--metrics", "ssim", "sharpness", "torchmetrics.MeanSquaredError"]
 FILED = ["--wandb-name", "night", "--wandb-tags", "paper", "rain"]
-
-
-def records(log):
-    """Read W&B's log, which is LevelDB's: 32 KiB blocks of fragments, each behind a 7-byte header."""
-    position, pending = 7, b""
-    while position + 7 <= len(log):
-        length, kind = struct.unpack_from("<HB", log, position + 4)
-        pending += log[position + 7 : position + 7 + length]
-        position += 7 + length
-        if -position % 32768 < 7:
-            position += -position % 32768
-        if kind in (1, 4):  # whole, or the last fragment
-            yield wandb_internal_pb2.Record.FromString(pending)
-            pending = b""
-
-
-def offline_runs(folder):
-    """Return each offline run's record and its logged rows, by its name."""
-    runs = {}
-    for path in Path(folder).glob("wandb/offline-run-*/*.wandb"):
-        rows = []
-        for record in records(path.read_bytes()):
-            if record.HasField("run"):
-                runs[record.run.display_name] = record.run, rows
-            rows += [{(item.key or item.nested_key[0]): json.loads(item.value_json) for item in record.history.item}]
-    return runs
 
 
 def test_each_model_gets_a_run_in_one_group_with_all_that_the_dashboard_shows(genpd):

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import genpd
 from genpd.core.size import Size
 from genpd.predictors import Frame, History
 from genpd.predictors.motion.bounds import MAX_SHEAR, MAX_SQUEEZE, MAX_STRETCH, bounded
@@ -16,11 +15,6 @@ from genpd.sources.video import VideoDrive
 from tests.footage import moving_frames
 
 SIZE, FPS, NOW = (256, 160), 15, 8
-
-
-@pytest.fixture(scope="module", params=["flow", "warpnet"])
-def predictor(request):
-    return genpd.load_predictor(request.param, device="cpu")
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +124,7 @@ def test_a_striped_kerb_does_not_sweep_over_the_road(predictor, test_data):
     assert [mover.velocity for mover in forecast(predictor, frames).canvas.movers if mover.velocity[0] < -5] == []
 
 
-@settings(derandomize=True, deadline=None, max_examples=30)
+@settings(max_examples=30)
 @given(steps=st.lists(st.floats(0, 16), min_size=1, max_size=5))
 def test_keyframes_follow_steady_motion_exactly_and_ask_for_none_twice(steps):
     asked = []
@@ -148,7 +142,7 @@ def test_no_colour_is_favoured(predictor, street):
     assert (figure(green) ^ figure(red, 0)).sum() < 0.15 * 12 * 30
 
 
-@settings(derandomize=True, deadline=None, max_examples=30)
+@settings(max_examples=30)
 @given(seed=st.integers(0, 2**32), cells=st.floats(0.01, 50), blur=st.floats(0.1, 5))
 def test_no_bounded_flow_squeezes_folds_or_shears_too_far(seed, cells, blur):
     noise = np.random.default_rng(seed).standard_normal((20, 32, 2), np.float32)

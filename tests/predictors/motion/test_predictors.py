@@ -7,18 +7,12 @@ import cv2
 import numpy as np
 import pytest
 
-import genpd
 from genpd.predictors import Frame, History
 from genpd.predictors.motion import track
 from genpd.scenes import StreetScene
 from tests.footage import distance, moving_frames
 
 SIZE, FPS = (256, 160), 15
-
-
-@pytest.fixture(scope="module", params=["flow", "warpnet"])
-def predictor(request):
-    return genpd.load_predictor(request.param, device="cpu")
 
 
 @pytest.fixture(scope="module")
