@@ -1,8 +1,13 @@
 """Reading warpnet's weights of format 1, whose layers have other names, and five more outputs that faded a picture."""
 
+from pathlib import Path
+
 from torch import Tensor, nn
 
-from genpd.predictors.trained import FolderWeights, Saved
+from genpd.predictors.trained import ADAPTER_FILE, FolderWeights, Saved
+
+# What genpd 0.1.0 shipped. A LoRA of format 1 was fitted to them, and has no copy.
+BASE_WEIGHTS = Path(__file__).with_name("warpnet_format_1.safetensors")
 
 
 def upgrade_weights(network: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
@@ -13,7 +18,14 @@ def upgrade_weights(network: nn.Module, weights: dict[str, Tensor], prefix: str,
 
 
 class UpgradedFolder(FolderWeights):
-    """A model folder whose LoRA, if it has one, may name the layers of format 1."""
+    """A model folder whose LoRA, if it has one, may be of format 1."""
+
+    @property
+    def replaces_network(self) -> bool:
+        return super().replaces_network or (self.folder / ADAPTER_FILE).exists()
+
+    def network(self) -> Saved:
+        return super().network() if super().replaces_network else Saved.read(BASE_WEIGHTS)
 
     def adapter(self) -> Saved | None:
         if (saved := super().adapter()) is None:

@@ -29,7 +29,7 @@ from genpd.predictors.motion.thumbnail import working_size
 from genpd.predictors.motion.track import Track
 from genpd.predictors.recipe import Recipe
 from genpd.predictors.trainable import TrainablePredictor, load_weights_file
-from genpd.predictors.trained import FolderWeights, TrainedWeights
+from genpd.predictors.trained import FolderWeights, Saved, TrainedWeights
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("warpnet.safetensors")
 SHIPPED_DRIVES = Path(__file__).with_name("warpnet.json")
@@ -75,6 +75,11 @@ class WarpNet(MotionPredictor, TrainablePredictor):
         if not self.recipe:
             self.motion.encoder.to(self.dtype)
         self.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def adapter_base(self) -> dict[str, Tensor]:
+        """Return the shipped weights too, since a later genpd may ship others."""
+        is_on_shipped = self.recipe and self.recipe.lora_rank and self.needs_base_weights
+        return Saved.read(SHIPPED_WEIGHTS).tensors if is_on_shipped else super().adapter_base()
 
     def extrapolate(self, track: Track) -> Flows:
         with single_threaded(self.device):

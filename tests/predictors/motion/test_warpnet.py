@@ -7,11 +7,12 @@ import genpd
 from genpd.predictors import Frame, History
 from genpd.predictors.motion.bounds import bounded
 from genpd.predictors.motion.forecast import MotionForecast
+from genpd.predictors.motion.format_1 import BASE_WEIGHTS
 from genpd.predictors.motion.objective import draw_differentiably
 from genpd.predictors.motion.track import find_track
 from genpd.predictors.motion.warpnet import SHIPPED_WEIGHTS, WarpNet
 from genpd.predictors.recipe import Recipe
-from genpd.predictors.trained import ADAPTER_FILE, Saved, write_tensors
+from genpd.predictors.trained import ADAPTER_FILE, WEIGHTS_FILE, Saved, write_tensors
 from genpd.scenes import StreetScene
 from tests.footage import distance
 
@@ -104,20 +105,35 @@ def test_the_callers_autocast_and_default_type_change_nothing(warpnet):
     assert torch.equal(future, warpnet.predict(context))
 
 
-def test_a_lora_with_the_layer_names_of_format_1_is_applied(tmp_path):
+@pytest.fixture
+def lora(tmp_path):
+    """A folder with a LoRA that adds 0.02 to each weight of the encoder's last layer."""
     tuned = WarpNet()
     tuned.recipe = Recipe(lora_rank=2, lora_targets=["encoder.1"])
     for weight in tuned.load("cpu").parameters():
         if weight.requires_grad:
             weight.data.fill_(0.1)
     tuned.save_trained(tmp_path)
-    tensors, metadata, _ = Saved.read(tmp_path / ADAPTER_FILE)
+    return tmp_path
+
+
+def last_layer(folder):
+    model = WarpNet()
+    model.trained_folder = folder
+    return model.load("cpu").network.encoder[1].weight.float()
+
+
+def test_a_lora_keeps_its_base_when_other_weights_are_shipped(lora, monkeypatch):
+    monkeypatch.setattr("genpd.predictors.motion.warpnet.SHIPPED_WEIGHTS", BASE_WEIGHTS)
+    assert torch.allclose(last_layer(lora), Saved.read(SHIPPED_WEIGHTS).tensors["encoder.1.weight"] + 0.02, atol=5e-3)
+
+
+def test_a_lora_of_format_1_is_applied_to_the_weights_that_it_was_fitted_to(lora):
+    (lora / WEIGHTS_FILE).unlink()
+    tensors, metadata, _ = Saved.read(lora / ADAPTER_FILE)
     write_tensors(
-        tmp_path / ADAPTER_FILE,
+        lora / ADAPTER_FILE,
         {key.replace("encoder", "planner"): tensor.clone() for key, tensor in tensors.items()},
         {key: text.replace("encoder", "planner") for key, text in metadata.items()},
     )
-    old = WarpNet()
-    old.trained_folder = tmp_path
-    merged, base = (model.network.encoder[1] for model in (old.load("cpu"), tuned))
-    assert float((merged.weight - base.base_layer.weight).mean()) == pytest.approx(0.02, abs=1e-3)
+    assert torch.allclose(last_layer(lora), Saved.read(BASE_WEIGHTS).tensors["planner.1.weight"] + 0.02, atol=5e-3)
