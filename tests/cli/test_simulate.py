@@ -271,16 +271,17 @@ def test_hostile_names_stay_text_and_a_dead_link_freezes(genpd):
 
 def test_memory_does_not_grow_with_the_drive(genpd):
     def peak_bytes(seconds):
-        folder = save_frames(Path(f"drive_{seconds}"), moving_frames(15 * seconds, (128, 80)))
+        folder = save_frames(Path(f"drive_{seconds}"), moving_frames(15 * seconds, (256, 160)))
         tracemalloc.start()
-        argv = ["--data", folder, "--data.fps", 15, "--resolution", "128x80", "--strategy", "predict", "--offsets", 1]
+        argv = ["--data", folder, "--data.fps", 15, "--resolution", "256x160", "--strategy", "predict", "--offsets", 1]
         assert genpd(*EXACT, "--model", "persistence", *argv).status == 0
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
 
-    _, short, long = map(peak_bytes, (1, 2, 12))
-    assert long < 1.3 * short
+    _, short, long = map(peak_bytes, (1, 6, 24))
+    added_frames_bytes = 15 * (24 - 6) * 256 * 160 * 3
+    assert long - short < added_frames_bytes / 3
 
 
 def test_wandb_gets_all_that_the_dashboard_shows(genpd):

@@ -191,10 +191,14 @@ def test_a_stray_slurm_checkpoint_is_not_loaded(genpd, drives, monkeypatch):
 
 def test_an_unfinished_format_1_folder_continues_to_the_same_weights(genpd, drives):
     """The folder is what format 1 left when this command was interrupted at its sixth step."""
-    command = [*FILTER, *drives, "--steps", 12, "--train.schedule", "cosine", "--train.ema_decay", 0.9]
+    footage = shutil.copytree(drives[1], Path("drives").resolve())
+    # The folder knows its drive by the bytes of these two files, which each version of Pillow writes differently.
+    shutil.copytree(Path(__file__).with_name("format_1_frames"), footage / "east", dirs_exist_ok=True)
+    command = [*FILTER, "--data", footage, *drives[2:], "--steps", 12]
+    command += ["--train.schedule", "cosine", "--train.ema_decay", 0.9]
     shutil.copytree(Path(__file__).with_name("format_1_training"), "old")
     card = json.loads(Path("old/run.json").read_text())
-    card["config"]["sources"] = [str(Path(drives[1]).resolve())]
+    card["config"]["sources"] = [str(footage)]
     Path("old/run.json").write_text(json.dumps(card))
     assert "different run" in genpd(*command, "--train.lr", 0.02, "--out", "old").err
     assert "Resuming at step 4" in genpd(*command, "--out", "old").err
