@@ -10,14 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genpd.predictors.motion.measure import Pair
+from genpd.predictors.motion.measure import Pair, confidence
 from genpd.predictors.motion.shake import PAIRS, measure_shake
 from genpd.predictors.motion.track import Track
 from genpd.predictors.motion.transport import blur, sample
 
 VELOCITIES, EVIDENCE = 7, 10
 SPREAD_CELLS = 3.0  # how far textured cells lend their flow to plain ones
-FAINT_TEXTURE = 30.0  # the squared gradient at which a cell gets half a vote
 
 
 class Past(NamedTuple):
@@ -73,7 +72,7 @@ def gather_cues(past: Past) -> Cues:
     """Work out the cues."""
     spans = past.spans[..., None, None, None]
     velocities, texture = past.flows / spans, past.evidence[:, 0, :2]
-    votes = (texture + FAINT_TEXTURE / 100) / (texture + FAINT_TEXTURE)
+    votes = confidence(texture)
     shake = measure_shake(velocities, votes)
     newest, offsets = velocities[:, 0], shake[:, 1:, :, None, None]
     steady = velocities[:, 1:] - offsets

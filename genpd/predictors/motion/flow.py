@@ -10,11 +10,13 @@ import numpy as np
 from genpd.predictors.motion.fields import warp
 from genpd.predictors.motion.forecast import MotionPredictor
 from genpd.predictors.motion.keyframes import Flows
+from genpd.predictors.motion.measure import confidence
 from genpd.predictors.motion.track import Track
 
 # How many steps back each part of the motion is averaged. Turning persists, whereas bouncing averages out.
 LOCAL_MEMORY, TURN_MEMORY, BOUNCE_MEMORY = 0.6, 0.7, 8.0
 SPEED_KEPT_PER_STEP = 0.985
+SMOOTHING_CELLS = 1.5  # less lets noise ripple through vehicles; more drags the scenery along with them
 # A cell moves to the extent that its flow explains the newest pair better than stillness does.
 TRUST_BLUR_CELLS, TRUST_SHARPNESS, TRUST_FLOOR_LEVELS, TRUST_GAIN = 0.6, 6, 0.1, 1.05
 
@@ -23,7 +25,7 @@ class Flow(MotionPredictor):
     """Averages the recent optical flow, and carries the newest frame's pixels along it."""
 
     def extrapolate(self, track: Track) -> Flows:
-        return partial(_follow, _velocity(track) * _trust(track)[..., None])
+        return partial(_follow, _smoothed(_velocity(track) * _trust(track)[..., None], track))
 
 
 def _follow(velocity: np.ndarray, steps: Sequence[float]) -> np.ndarray:
@@ -47,6 +49,16 @@ def _velocity(track: Track) -> np.ndarray:
 
     local = average(flows - whole[:, None, None], LOCAL_MEMORY)
     return local + np.stack([average(whole[:, 0], TURN_MEMORY), average(whole[:, 1], BOUNCE_MEMORY)])
+
+
+def _smoothed(velocity: np.ndarray, track: Track) -> np.ndarray:
+    """Blur a field (h, w, 2) so that textured cells lend their motion to plain ones."""
+    votes = confidence(cv2.merge(list(track.pair(0).evidence[:2])))
+    spread, total = (
+        cv2.GaussianBlur(field, (0, 0), SMOOTHING_CELLS, borderType=cv2.BORDER_REPLICATE)
+        for field in (velocity * votes, votes)
+    )
+    return spread / total
 
 
 def _trust(track: Track) -> np.ndarray:

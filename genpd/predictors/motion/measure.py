@@ -1,10 +1,11 @@
 """What two frames say about the motion between them."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
+from torch import Tensor
 
 from genpd.predictors.motion.fields import resize_flow, size_of, warp
 from genpd.predictors.motion.thumbnail import CELL, reduced
@@ -15,6 +16,9 @@ WINDOW_CELLS, MAX_CORRECTION_CELLS = 5, 0.4
 PLAIN_TEXTURE, ONE_WAY_TEXTURE = 2.0, 0.02  # these hold the correction back on plain cells, and along an edge
 FLASH = 0.06  # a smaller relative change of brightness is ordinary auto-exposure
 DARK_LEVELS = 8.0  # keeps ratios of brightness finite
+FAINT_TEXTURE = 30.0  # the squared gradient at which a cell gets half a vote
+
+Field = TypeVar("Field", np.ndarray, Tensor)
 
 
 class Pair(NamedTuple):
@@ -51,6 +55,11 @@ def measure_pair(newer: np.ndarray, older: np.ndarray) -> Pair:
     flow = flow + _correction(moments)
     travel = _travel(flow, moments[0] + moments[1])
     return Pair(flow, evidence, travel, _likeness(newer, aligned))
+
+
+def confidence(texture: Field) -> Field:
+    """Return how much each cell's flow counts, from 0.01 to 1, given its mean squared gradient in that direction."""
+    return (texture + FAINT_TEXTURE / 100) / (texture + FAINT_TEXTURE)
 
 
 def _rough_flow(newer: np.ndarray, older: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from genpd.predictors.motion.thumbnail import CELL
 
 # A thing needs no layer if the scenery's warp misses it by less than this in a step, or by less than these shares both
 # of its speed against the whole picture and of its width.
-MIN_LAG, MIN_LAG_SHARE, WIDTH_SHARE = 0.5, 0.5, 0.45
+MIN_LAG, MIN_LAG_SHARE, WIDTH_SHARE = 0.5, 0.5, 0.35
 
 
 class Mover(NamedTuple):

@@ -41,6 +41,13 @@ def test_beats_the_stale_frame_on_a_street(predictor, street, context):
     assert error_ratio(predictor, street[9 - context : 9], street[9:]) < 0.9
 
 
+def test_sensor_noise_does_not_ripple_the_picture(predictor, street):
+    rng = np.random.default_rng(0)
+    noisy = [np.clip(frame + rng.normal(0, 3, (*SIZE[::-1], 1)), 0, 255).astype(np.uint8) for frame in street[:9]]
+    (flow,) = predictor.extrapolate(track.find_track(History.evenly_spaced(noisy, FPS, 8)))([5.0])
+    assert np.abs(np.diff(flow, 2, axis=0)).mean() < 0.12  # as measured, it is 0.22
+
+
 def test_draws_fractional_times(predictor):
     frames = moving_frames(50, SIZE)
     predicted = forecast(predictor, frames[:33:4])
