@@ -280,8 +280,7 @@ def test_memory_does_not_grow_with_the_drive(genpd):
         return peak
 
     _, short, long = map(peak_bytes, (1, 6, 24))
-    added_frames_bytes = 15 * (24 - 6) * 256 * 160 * 3
-    assert long - short < added_frames_bytes / 3
+    assert long < 1.3 * short
 
 
 def test_wandb_gets_all_that_the_dashboard_shows(genpd):

@@ -45,7 +45,7 @@ def test_sensor_noise_does_not_ripple_the_picture(predictor, street):
     rng = np.random.default_rng(0)
     noisy = [np.clip(frame + rng.normal(0, 3, (*SIZE[::-1], 1)), 0, 255).astype(np.uint8) for frame in street[:9]]
     (flow,) = predictor.extrapolate(track.find_track(History.evenly_spaced(noisy, FPS, 8)))([5.0])
-    assert np.abs(np.diff(flow, 2, axis=0)).mean() < 0.12  # as measured, it is 0.22
+    assert np.abs(np.diff(flow, 2, axis=0)).mean() < 0.12  # unsmoothed, flow gives 0.22
 
 
 def test_draws_fractional_times(predictor):

@@ -136,4 +136,6 @@ def test_a_lora_of_format_1_is_applied_to_the_weights_that_it_was_fitted_to(lora
         {key.replace("encoder", "planner"): tensor.clone() for key, tensor in tensors.items()},
         {key: text.replace("encoder", "planner") for key, text in metadata.items()},
     )
-    assert torch.allclose(last_layer(lora), Saved.read(BASE_WEIGHTS).tensors["planner.1.weight"] + 0.02, atol=5e-3)
+    added = last_layer(lora) - Saved.read(BASE_WEIGHTS).tensors["planner.1.weight"]
+    assert float(added.mean()) == pytest.approx(0.02, abs=1e-3)
+    assert float((added - 0.02).abs().max()) < 5e-3
